@@ -1,0 +1,1 @@
+"""Bayesian calibration of expensive computer codes."""
