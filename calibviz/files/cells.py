@@ -25,6 +25,10 @@ class OverLimit(ValueError):
     """A file is larger than the stated limits."""
 
 
+class BadQuotes(ValueError):
+    """Quotation marks do not pair up."""
+
+
 def check_size(size: int) -> None:
     """Refuse a file of `size` bytes if it is over the limit."""
     if size > MAX_BYTES:
@@ -56,9 +60,9 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
             number += 1
             yield cells
     except csv.Error as error:
-        raise ValueError(f"Row {number + 1} cannot be read ({error}). Check its quotation marks.") from None
+        raise BadQuotes(f"Row {number + 1} cannot be read ({error}). Check its quotation marks.") from None
     if cells:  # the empty last line was swallowed, and with it every row since the quotation mark
-        raise ValueError(f"Row {number} opens a quotation mark that is never closed. Close or remove it.")
+        raise BadQuotes(f"Row {number} opens a quotation mark that is never closed. Close or remove it.")
 
 
 def workbook_sheets(data: bytes) -> dict[str, list[Row]]:

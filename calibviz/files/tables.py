@@ -120,7 +120,7 @@ def _find_header(rows: Iterable[Row], columns: Sequence[str]) -> tuple[tuple[int
     """How well the likeliest header fits (names found, then width), and its index among the rows."""
     keys = [folded(column) for column in columns]
     best, index = (0, 0), 0
-    with suppress(ValueError):  # under the wrong delimiter anything can happen; the right one is read again
+    with suppress(cells.BadQuotes):  # likely under a wrong delimiter; the right one is read again
         for i, (_, row) in enumerate(islice(rows, _HEADER_WITHIN)):
             present = set(map(folded, _names(row)))
             if (score := (sum(key in present for key in keys), len(row))) > best:
