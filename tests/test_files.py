@@ -167,6 +167,10 @@ def test_limits(make):
         read(make())
 
 
+def test_a_table_at_the_row_limit_is_read():
+    assert len(read(b"x,y\n" + b"1,2\n" * files.MAX_ROWS)) == files.MAX_ROWS
+
+
 def test_written_names_stay_text_and_results_are_left_to_fill():
     data = write_table(pd.DataFrame({"=1+1": [0.1], "-θ": [np.nan], "1/2": [3], "x": [4]}), to_fill=["@y"])
     rows = list(csv.reader(data.decode("utf-8-sig").splitlines()))

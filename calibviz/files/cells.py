@@ -102,20 +102,16 @@ def _cell(value: object, formula: object) -> Cell:
 
 
 def _filled(rows: Iterable[Sequence[Cell]]) -> Iterator[Row]:
-    filled = total = 0
+    count = total = 0
     for number, cells in enumerate(rows, start=1):
-        total += len(cells)
-        if (
-            len(cells) > MAX_COLUMNS
-            or filled > MAX_ROWS
-            or total > MAX_CELLS
-            or number > _SPREADSHEET_ROWS + 1
-        ):
+        stripped = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+        filled = any(cell != "" for cell in stripped)
+        count, total = count + filled, total + len(cells)
+        too_long = count > MAX_ROWS + 1 or number > _SPREADSHEET_ROWS + 1  # one is the header
+        if too_long or len(cells) > MAX_COLUMNS or total > MAX_CELLS:
             raise OverLimit(
                 f"Row {number:,} is past the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns "
                 f"or {MAX_CELLS:,} cells. Remove what is not needed."
             )
-        stripped = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
-        if any(cell != "" for cell in stripped):
+        if filled:
             yield number, stripped
-            filled += 1
