@@ -1,0 +1,5 @@
+import sys
+
+from calibviz.cli import main
+
+sys.exit(main())

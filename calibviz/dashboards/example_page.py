@@ -1,0 +1,42 @@
+"""A page about one of the example codes."""
+
+import ipywidgets as widgets
+
+from calibviz import examples
+from calibviz.dashboards import controls
+from calibviz.dashboards.page import Page
+
+
+class ExamplePage(Page):
+    """Adds the example picker and the seed at the top of the sidebar, and offers `truth_switch`."""
+
+    def __init__(self, example: str = "sine", seed: int = 0) -> None:
+        examples.get(example)  # an unknown name is refused here, with the list of known ones
+        self._first_example = example
+        super().__init__(seed)
+
+    @property
+    def example_name(self) -> str:
+        return str(self.example_picker.value)
+
+    @property
+    def example(self) -> examples.Example:
+        return examples.get(self.example_name)
+
+    @property
+    def show_truth(self) -> bool:
+        return bool(self.truth_switch.value)
+
+    def choose(self, example: str) -> None:
+        examples.get(example)
+        self.example_picker.value = example
+
+    def sidebar(self, *children: widgets.Widget) -> None:
+        super().sidebar(self._pickers, *children)
+
+    def _assemble(self) -> None:
+        names = list(examples.EXAMPLES)
+        self.example_picker = self.ui.dropdown("Example", names, self._first_example, on=self._restart)
+        self.truth_switch = self.ui.switch("Reveal the truth", True)
+        self._pickers = controls.row(self.example_picker, self.seed_box)
+        super()._assemble()

@@ -1,0 +1,156 @@
+const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+const isDark = () => document.body.dataset.jpThemeLight === "false";
+const triple = (hex) => [1, 3, 5].map((i) => parseInt(hex.slice(i, i + 2), 16)).join(",");
+
+// A JSON reviver that swaps the theme's colours, solid or translucent, for their dark counterparts.
+function darken(dark) {
+  const solid = new Map(Object.entries(dark));
+  const triples = new Map([...solid].map(([from, to]) => [triple(from), triple(to)]));
+  const swap = (_, rgb) => `rgba(${triples.get(rgb) ?? rgb},`;
+  return (_, value) =>
+    typeof value === "string" ? (solid.get(value) ?? value.replace(/^rgba\((\d+,\d+,\d+),/, swap)) : value;
+}
+
+// The visible panels, each with its number and its two axes.
+function panels(plot) {
+  return Object.values(plot._fullLayout?._plots ?? {})
+    .filter(({ xaxis, yaxis }) => (xaxis.visible || yaxis.visible) && !yaxis.overlaying)
+    .map(({ xaxis: x, yaxis: y }) => ({ index: Number(x._id.slice(1) || 1) - 1, x, y }))
+    .sort((a, b) => a.index - b.index);
+}
+
+// What the kernel is told about a place, given in pixels from a panel's top left corner.
+function describe({ index, x, y }, left, top) {
+  return {
+    x: x.p2c(left),
+    y: y.p2c(top),
+    panel: index,
+    x_per_pixel: Math.abs(x.p2c(left + 1) - x.p2c(left)),
+    y_per_pixel: Math.abs(y.p2c(top + 1) - y.p2c(top)),
+  };
+}
+
+function listenToPointer(plot, send, signal) {
+  const clamp = (value, length) => Math.min(Math.max(value, 0), length);
+  const slack = 6; // so that a point on the very edge can be hit
+  plot.addEventListener(
+    "pointerdown",
+    (down) => {
+      if (down.button !== 0) return;
+      const box = plot.getBoundingClientRect();
+      const release = (up) => {
+        if (Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > 8) return;
+        for (const panel of panels(plot)) {
+          const left = down.clientX - box.left - panel.x._offset;
+          const top = down.clientY - box.top - panel.y._offset;
+          const inside = [clamp(left, panel.x._length), clamp(top, panel.y._length)];
+          if (Math.hypot(left - inside[0], top - inside[1]) <= slack) return send(describe(panel, ...inside));
+        }
+      };
+      // plotly covers the page while the button is down, so the release is not the plot's.
+      window.addEventListener("pointerup", release, { once: true, capture: true, signal });
+    },
+    { capture: true, signal },
+  );
+}
+
+function listenToKeyboard(el, plot, send, signal) {
+  const cursor = Object.assign(document.createElement("div"), { className: "cv-cursor" });
+  const readout = Object.assign(document.createElement("div"), { className: "cv-readout", ariaLive: "polite" });
+  el.append(cursor, readout);
+  const at = { turn: 0, across: 0.5, down: 0.5 };
+
+  function place() {
+    const all = panels(plot);
+    if (!all.length) return null;
+    const panel = all[at.turn % all.length];
+    const [left, top] = [at.across * panel.x._length, at.down * panel.y._length];
+    cursor.style.left = `${panel.x._offset + left}px`;
+    cursor.style.top = `${panel.y._offset + top}px`;
+    const click = describe(panel, left, top);
+    const help = `arrows move, Enter clicks${all.length > 1 ? ", N next panel" : ""}`;
+    readout.textContent = `${click.x.toPrecision(3)}, ${click.y.toPrecision(3)} · ${help}`;
+    return click;
+  }
+
+  function press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key in ARROWS) {
+      const [right, down] = ARROWS[event.key].map((sign) => sign * (event.shiftKey ? 0.005 : 0.025));
+      at.across = Math.min(Math.max(at.across + right, 0), 1);
+      at.down = Math.min(Math.max(at.down + down, 0), 1);
+    } else if (event.key.toLowerCase() === "n") at.turn += 1;
+    else if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    event.stopPropagation();
+    const click = place();
+    if (click && (event.key === "Enter" || event.key === " ")) send(click);
+  }
+
+  el.addEventListener("focus", place, { signal });
+  el.addEventListener("keydown", press, { signal });
+}
+
+async function render({ model, el }) {
+  const stopped = new AbortController();
+  const { channel, assets } = await connect(model);
+  const plot = Object.assign(document.createElement("div"), { className: "cv-plot" });
+  el.append(plot);
+  el.dataset.chart = model.get("label");
+  el.setAttribute("aria-label", model.get("label"));
+  el.setAttribute("role", model.get("clickable") ? "application" : "img");
+  if (model.get("clickable")) {
+    const send = (click) => channel.send(click, {});
+    el.tabIndex = 0;
+    el.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys
+    el.classList.add("cv-clickable");
+    listenToPointer(plot, send, stopped.signal);
+    listenToKeyboard(el, plot, send, stopped.signal);
+  }
+
+  const wanted = () => [channel.get("value"), el.clientWidth, el.clientHeight, isDark()];
+  let drawn = [];
+  let drawing = false;
+  const upToDate = () => wanted().every((value, i) => value === drawn[i]);
+
+  // States that arrive during a draw are skipped: only the latest is drawn next.
+  async function draw() {
+    if (drawing) return;
+    drawing = true;
+    el.dataset.state = "drawing";
+    try {
+      const Plotly = await loadPlotly(assets);
+      while (!upToDate() && !stopped.signal.aborted) {
+        drawn = wanted();
+        const [json, width, height, dark] = drawn;
+        if (!json) Plotly.purge(plot);
+        if (!json || !width || !height) continue;
+        const { data, layout } = JSON.parse(json, dark ? darken(assets.dark) : undefined);
+        await Plotly.react(plot, data, { dragmode: false, ...layout, width, height }, CONFIG);
+        el.dataset.draws = Number(el.dataset.draws ?? 0) + 1;
+        await new Promise((resume) => setTimeout(resume)); // let waiting messages in
+      }
+    } finally {
+      drawing = false;
+      el.dataset.state = "drawn";
+    }
+  }
+
+  const resizes = new ResizeObserver(draw);
+  const themes = new MutationObserver(draw);
+  resizes.observe(el);
+  themes.observe(document.body, { attributeFilter: ["data-jp-theme-light"] });
+  channel.on("change:value", draw);
+  draw();
+  return () => {
+    stopped.abort();
+    resizes.disconnect();
+    themes.disconnect();
+    channel.off("change:value", draw);
+    loadPlotly(assets).then((Plotly) => Plotly.purge(plot));
+  };
+}
+
+export default { render };

@@ -1,0 +1,32 @@
+// Put before each widget's module. Gives it its channel to the kernel, and installs the style sheet once.
+async function connect(model) {
+  const find = (name) => model.widget_manager.get_model(model.get(name));
+  const [channel, shared] = await Promise.all([find("_channel_id"), find("_assets_id")]);
+  const assets = shared.get("value");
+  if (!document.getElementById("calibviz-style")) {
+    const style = Object.assign(document.createElement("style"), { id: "calibviz-style" });
+    style.textContent = assets.css;
+    document.head.append(style);
+  }
+  return { channel, assets };
+}
+
+function loadPlotly(assets) {
+  globalThis.calibvizPlotly ??= (async () => {
+    const unzipped = new Blob([assets.plotly]).stream().pipeThrough(new DecompressionStream("gzip"));
+    // The wrapper keeps plotly.js from registering with RequireJS or replacing the page's own copy.
+    const parts = [
+      "const module = { exports: {} }, exports = module.exports, define = undefined;\n",
+      await new Response(unzipped).blob(),
+      "\nexport default module.exports;",
+    ];
+    const url = URL.createObjectURL(new Blob(parts, { type: "text/javascript" }));
+    const theirs = window.Plotly;
+    const { default: Plotly } = await import(url);
+    if (theirs) window.Plotly = theirs;
+    URL.revokeObjectURL(url);
+    return Plotly;
+  })();
+  return globalThis.calibvizPlotly;
+}
+

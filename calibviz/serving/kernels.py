@@ -1,0 +1,45 @@
+"""Each visitor's kernel: how it is started, and when it is reclaimed."""
+
+import time
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelManager
+
+# Our matrices are small: more threads only make visitors compete.
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+)
+
+
+class OwnPython(KernelSpecManager):
+    """Offers this environment's interpreter alone, whatever other kernels are installed."""
+
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(kernel_dirs=[], **traits)
+
+    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+        spec = super().get_kernel_spec(kernel_name)
+        spec.argv += ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
+        spec.env.update(ONE_THREAD)
+        return spec
+
+
+class Reclaiming(AsyncMappingKernelManager):
+    """Stops a kernel once no tab has been connected to it for `cull_idle_timeout` seconds.
+
+    Jupyter's own rule counts from the last activity, which would stop a spare kernel just as it is handed
+    over, and keep one that computes for nobody. Voilà never asks about a kernel that is still spare.
+    """
+
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(**traits)
+        self._alone_since: dict[str, float] = {}
+
+    async def cull_kernel_if_idle(self, kernel_id: str) -> None:
+        now = time.monotonic()
+        if self.kernel_model(kernel_id)["connections"]:
+            self._alone_since.pop(kernel_id, None)
+        elif now - self._alone_since.setdefault(kernel_id, now) > self.cull_idle_timeout:
+            del self._alone_since[kernel_id]
+            await self.shutdown_kernel(kernel_id)
