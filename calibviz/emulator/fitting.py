@@ -1,0 +1,177 @@
+"""Learning the kernel from the runs: its likeliest value, and draws from its posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from calibviz.emulator.kernels import JITTER, KERNELS, Kernel
+from calibviz.emulator.process import inverse_factor, trend_basis
+from calibviz.problem import Array
+
+# Weak priors, as (centre, spread, lowest, highest), on the coordinates that the optimiser moves.
+LOG_LENGTH = (np.log(0.5), 1.25, np.log(0.01), np.log(100))
+LOGIT_WEIGHT = (1.0, 2.0, -8, 12)
+TILT = (0.0, 1.0, -12, 12)
+LOG_NUGGET = (np.log(JITTER), 8.0, np.log(JITTER), np.log(0.1))
+
+
+class Regression(NamedTuple):
+    """Generalised least squares for the trend, given a kernel."""
+
+    coefficients: Array
+    spread: Array  # the coefficients' covariance is s² spread spreadᵀ
+    misfit: float  # eᵀ K⁻¹ e, for the residuals e
+    freedom: int
+    log_evidence: float  # of the runs, with the trend and s² integrated out
+    weights: Array  # K⁻¹ e
+    projector: Array  # its Gram matrix is K⁻¹ with the trend projected out
+
+
+def regress(matrix: Array, nugget: float, basis: Array, y: Array) -> Regression:
+    inverse = inverse_factor(matrix, nugget)
+    left, singular, right = np.linalg.svd(inverse @ basis, full_matrices=False)
+    kept = singular > 1e-10 * singular[0]  # an input that never varies has no slope to estimate
+    left, spread = left[:, kept], right[kept].T / singular[kept]
+    white = inverse @ y
+    residual = white - left @ (left.T @ white)
+    misfit, freedom = float(residual @ residual) + 1e-20, max(len(y) - int(kept.sum()), 1)
+    evidence = np.log(inverse.diagonal()).sum() - np.log(singular[kept]).sum() - freedom / 2 * np.log(misfit)
+    projector = inverse - left @ (left.T @ inverse)
+    return Regression(spread @ (left.T @ white), spread, misfit, freedom, evidence, inverse.T @ residual, projector)
+
+
+class KernelPosterior:
+    """The posterior of the kernel given runs at unit coordinates `u`, with standardised results `y`.
+
+    It is a function of a vector: log lengths, logit weights, tilts, and the log nugget. `plain` holds the
+    weights at 1 and the tilts at 0; `lengths` fixes everything; `variance` fixes s².
+    """
+
+    def __init__(
+        self, u: Array, y: Array, degree: int, *, plain: bool, lengths: Array | None, variance: float | None
+    ) -> None:
+        self.u, self.y, self.basis = u, y, trend_basis(u, degree)
+        self.plain, self.lengths, self.variance = plain, lengths, variance
+        self.pairs = np.triu_indices(len(u), 1)
+        self.distances = np.abs(u[self.pairs[0]] - u[self.pairs[1]]).T.copy()
+        self.offsets = np.clip(u, -0.5, 1.5) - 0.5
+        groups = [LOG_LENGTH] if plain else [LOG_LENGTH, LOGIT_WEIGHT, TILT]
+        table = np.vstack([np.repeat(groups, u.shape[1], axis=0), LOG_NUGGET])
+        self.centre, self.spread, self.low, self.high = table.T
+
+    def kernel(self, name: str, vector: Array) -> Kernel:
+        if self.lengths is not None:
+            return Kernel.plain(name, self.lengths)
+        size = self.u.shape[1]
+        weights = np.ones(size) if self.plain else special.expit(vector[size : 2 * size])
+        tilts = np.zeros(size) if self.plain else vector[2 * size : -1].copy()
+        return Kernel(name, np.exp(vector[:size]), weights, tilts, float(np.exp(vector[-1])))
+
+    def vector(self, kernel: Kernel) -> Array:
+        extras = [] if self.plain else [special.logit(kernel.weights), kernel.tilts]
+        return np.clip(np.hstack([np.log(kernel.lengths), *extras, np.log(kernel.nugget)]), self.low, self.high)
+
+    def regress(self, kernel: Kernel) -> Regression:
+        return regress(kernel(self.u, self.u), kernel.nugget, self.basis, self.y)
+
+    def cost(self, vector: Array, name: str, gradient: bool = True) -> tuple[float, Array]:
+        """Minus the log posterior, and its gradient −½ tr((K⁻¹eeᵀK⁻¹/s² − K⁻¹) ∂K)."""
+        kernel = self.kernel(name, vector)
+        h, w = self.distances / kernel.lengths[:, None], kernel.weights[:, None]
+        varying = w * KERNELS[name].value(h)
+        factors = 1 - w + varying + 1e-300
+        amplitude = kernel.amplitude(self.u)
+        matrix = np.eye(len(self.u))
+        matrix[self.pairs] = matrix.T[self.pairs] = factors.prod(axis=0)
+        matrix *= np.outer(amplitude, amplitude)
+        fit = regress(matrix, kernel.nugget, self.basis, self.y)
+        variance, evidence = fit.misfit / fit.freedom, fit.log_evidence
+        if self.variance is not None:
+            variance = self.variance
+            evidence += fit.freedom / 2 * np.log(fit.misfit) - fit.misfit / (2 * variance)
+        z = (vector - self.centre) / self.spread
+        cost = 2.5 * np.log1p(z * z / 4).sum() - evidence  # Student priors give way to clear evidence
+        if not gradient:
+            return cost, z
+        pull = (np.outer(fit.weights, fit.weights / variance) - fit.projector.T @ fit.projector) * matrix
+        off_diagonal, on_nugget = pull[self.pairs], kernel.nugget * pull.diagonal()
+        share = varying / factors
+        slopes = [(share * KERNELS[name].slope(h)) @ off_diagonal]
+        if not self.plain:
+            slopes.append((1 - kernel.weights) * (share @ off_diagonal) - (w * (1 - w) / factors) @ off_diagonal)
+            slopes.append((pull.sum(axis=1) + on_nugget) @ self.offsets)
+        return cost, 5 * z / (4 + z * z) / self.spread - np.hstack([*slopes, on_nugget.sum() / 2])
+
+    def climb(self, name: str, start: Array, iterations: int = 60) -> tuple[float, Kernel]:
+        """The nearest peak, with its cost."""
+        if self.lengths is not None:
+            return self.cost(self.centre, name, False)[0], self.kernel(name, start)
+        result = optimize.minimize(
+            self.cost,
+            np.clip(start, self.low, self.high),
+            args=(name,),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(self.low, self.high),
+            options={"maxfun": iterations, "ftol": 1e-5, "gtol": 0.02, "maxls": 6, "maxcor": 20},
+        )
+        return result.fun, self.kernel(name, result.x)
+
+    def starts(self) -> list[Array]:
+        """Middling, short and long lengths; the last also allows for rounded or noisy runs."""
+        starts = [self.centre.copy() for _ in range(3)]
+        for start, length in zip(starts, (0.5, 0.15, 1.5), strict=True):
+            start[: self.u.shape[1]] = np.log(length)
+        starts[-1][-1] = np.log(1e-5)
+        return starts
+
+    def peaks(self, names: Sequence[str], warm: Kernel | None, thorough: bool) -> list[tuple[float, Kernel]]:
+        """The best peak of each kernel shape, best first."""
+        found = []
+        for name in names:
+            starts = [] if warm is None else [self.vector(warm)]
+            if thorough or warm is None:
+                starts += self.starts()[:: 1 if len(self.u) <= 150 else 2]
+            found.append(min((self.climb(name, start) for start in starts), key=lambda peak: peak[0]))
+        return sorted(found, key=lambda peak: peak[0])
+
+    def draw(self, peaks: list[tuple[float, Kernel]], size: int, rng: np.random.Generator) -> list[Kernel]:
+        """Kernels drawn from the posterior: shapes by the heights of their peaks, the rest by Hamiltonian moves."""
+        shares = special.softmax([-cost for cost, _ in peaks])
+        picks = np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size)
+        kernels = []
+        for index, (_, peak) in enumerate(peaks):
+            if (wanted := int((picks == index).sum())) and self.lengths is None:
+                kernels += self._wander(peak, wanted, rng)
+            else:
+                kernels += [peak] * wanted
+        return kernels
+
+    def _wander(self, peak: Kernel, size: int, rng: np.random.Generator) -> list[Kernel]:
+        name, here = peak.name, self.vector(peak)
+        cost, slope = self.cost(here, name)
+        # Steps are scaled by the curvature at the peak. The nugget stays: it usually rests on its floor.
+        shifts = 0.05 * np.eye(len(here))[:-1]
+        curvature = np.array([self.cost(here + shift, name)[1] - slope for shift in shifts])[:, :-1] / 0.05
+        values, vectors = np.linalg.eigh(curvature + curvature.T)
+        scale = np.vstack([vectors / np.sqrt(np.maximum(values / 2, 0.3)), np.zeros(len(values))])
+        kernels, step = [], 0.5
+        for _ in range(2 * size):
+            momentum = rng.standard_normal(len(values))
+            energy = cost + momentum @ momentum / 2
+            there, new_cost, new_slope = here, cost, slope
+            for _ in range(3):
+                momentum = momentum - step / 2 * new_slope @ scale
+                there = np.clip(there + step * scale @ momentum, self.low, self.high)
+                new_cost, new_slope = self.cost(there, name)
+                momentum = momentum - step / 2 * new_slope @ scale
+            if np.log(rng.random()) < energy - new_cost - momentum @ momentum / 2:
+                here, cost, slope = there, new_cost, new_slope
+            else:
+                step *= 0.8
+            kernels.append(self.kernel(name, here))
+        return kernels[1::2]

@@ -1,0 +1,73 @@
+"""Covariance functions. Each is a product over the inputs, so it splits into an x part and a θ part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from calibviz.problem import Array
+
+
+class Shape(NamedTuple):
+    value: Callable[[Array], Array]  # g(h), at h = distance / ℓ
+    slope: Callable[[Array], Array]  # d log g / d log ℓ
+
+
+def _matern32(h: Array) -> Array:
+    a = np.sqrt(3) * h
+    return (1 + a) * np.exp(-a)
+
+
+def _matern52(h: Array) -> Array:
+    a = np.sqrt(5) * h
+    return (1 + a * (1 + a / 3)) * np.exp(-a)
+
+
+def _matern52_slope(h: Array) -> Array:
+    a = np.sqrt(5) * h
+    return a * a * (1 + a) / (3 + a * (3 + a))
+
+
+KERNELS = {
+    "matern32": Shape(_matern32, lambda h: 3 * h * h / (1 + np.sqrt(3) * h)),
+    "matern52": Shape(_matern52, _matern52_slope),
+    # The cap keeps clear of subnormal numbers, on which processors are very slow.
+    "gaussian": Shape(lambda h: np.exp(-0.5 * np.minimum(h * h, 100)), lambda h: h * h),
+}
+
+JITTER = 1e-12  # the least nugget, as a share of the variance: it keeps clustered runs factorisable
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """k(u, v) = a(u) a(v) Πⱼ [1 − wⱼ + wⱼ g(|uⱼ − vⱼ| / ℓⱼ)] on unit coordinates, with a(u) = exp(b·(u − ½)).
+
+    Weights w = 1 and tilts b = 0 give the textbook kernel. A weight below 1 lets runs that differ in that
+    input still inform each other; a tilt lets the code vary more at one end of an input than at the other.
+    """
+
+    name: str
+    lengths: Array
+    weights: Array
+    tilts: Array
+    nugget: float = JITTER  # the variance of a run's own error, such as rounding, as a share of k(u, u)
+
+    @classmethod
+    def plain(cls, name: str, lengths: Array) -> Kernel:
+        return cls(name, lengths, np.ones(len(lengths)), np.zeros(len(lengths)))
+
+    def amplitude(self, u: Array, first: int = 0) -> Array:
+        """a(u), over the inputs from `first` on. It levels off far outside the unit cube."""
+        return np.exp((np.clip(u, -0.5, 1.5) - 0.5) @ self.tilts[first : first + u.shape[1]])
+
+    def __call__(self, u: Array, v: Array, first: int = 0) -> Array:
+        """The factor of k(u, v) that belongs to the inputs from `first` on: shape (len(u), len(v))."""
+        k = np.outer(self.amplitude(u, first), self.amplitude(v, first))
+        for j in range(u.shape[1]):
+            length, weight = self.lengths[first + j], self.weights[first + j]
+            h = np.abs(u[:, j, None] / length - v[:, j] / length)
+            k *= 1 - weight + weight * KERNELS[self.name].value(h)
+        return k

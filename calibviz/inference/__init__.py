@@ -1,0 +1,1 @@
+"""From measurements and a model of the code to the posterior."""

@@ -1,0 +1,176 @@
+"""The strategies for choosing the next run. Add one to STRATEGIES and it appears in every page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+from scipy.spatial.distance import cdist
+
+from calibviz.numerical.lookahead import Situation
+from calibviz.problem import Array, checks
+
+Score = Callable[[Situation, Array], Array]
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """θ' maximises `alpha`, then x' maximises `beta` over the measured points.
+
+    Both take a `Situation` and candidates θ (C, p). `beta` returns (C, n). `alpha` returns (C,), and by default
+    is the best `beta` over x. `first` may dictate the θ of the first step.
+    """
+
+    name: str
+    beta: Score
+    alpha: Score | None = None
+    formula: str = ""  # TeX
+    explanation: str = ""
+    first: Callable[[Situation], Array] | None = None
+
+    def scores(self, now: Situation, theta: Array) -> tuple[Array, Array]:
+        """α and β, checked."""
+        beta = np.asarray(self.beta(now, theta), float)
+        if beta.shape != (len(theta), len(now.x)):
+            raise ValueError(f"β of {self.name!r} has shape {beta.shape}. It must be (candidates, measured points).")
+        alpha = beta.max(axis=1) if self.alpha is None else np.asarray(self.alpha(now, theta), float)
+        if alpha.shape != (len(theta),):
+            raise ValueError(f"α of {self.name!r} has shape {alpha.shape}. It must be one number a candidate.")
+        return alpha, beta
+
+
+def information(now: Situation, theta: Array) -> Array:
+    z = now.look_ahead(theta)
+    return 0.5 * (np.log(z.variance) - np.log(z.variances) @ z.weights)
+
+
+def sur_variance(now: Situation, theta: Array) -> Array:
+    """By the law of total variance, the expected fall in variance is the variance of the updated mean."""
+    shifts = (now.updated_means(theta, 16)[2][..., : now.p] - now.weights @ now.theta) / now.problem.parameters.sd
+    return shifts.var(axis=2).sum(axis=-1)
+
+
+def sur_misfit(now: Situation, theta: Array) -> Array:
+    return -now.at_updated_mean(theta)[0]
+
+
+def sur_prediction(now: Situation, theta: Array) -> Array:
+    return -now.at_updated_mean(theta)[1]
+
+
+def space_filling(now: Situation, theta: Array) -> Array:
+    runs, d = now.problem.inputs.to_unit(now.runs), now.x.shape[1]
+    across_x = cdist(now.problem.controls.to_unit(now.x), runs[:, :d], "sqeuclidean")
+    across_theta = cdist(now.problem.parameters.to_unit(theta), runs[:, d:], "sqeuclidean")
+    return np.sqrt([(across_x + row).min(axis=1) for row in across_theta])
+
+
+def improvement(now: Situation, theta: Array) -> Array:
+    """E (m − SS)₊, for the gamma distribution that has the mean and variance of SS."""
+    best = now.sum_of_squares(now.chosen if len(now.chosen) else centre(now)[None])[0].min()
+    mean, variance = now.sum_of_squares(theta)
+    shape, reach = mean**2 / variance, best * mean / variance
+    return np.maximum(best * special.gammainc(shape, reach) - mean * special.gammainc(shape + 1, reach), 0)
+
+
+def misfit(now: Situation, theta: Array) -> Array:
+    return -now.likelihood.terms(now.process, now.with_nuisance(theta))[0]
+
+
+def entropy(now: Situation, theta: Array) -> Array:
+    n = len(now.x)
+    plausible = special.chndtr(special.chdtri(n, 0.01), n, np.minimum(-misfit(now, theta), 1e5))
+    return special.entr(plausible) + special.entr(1 - plausible)
+
+
+def centre(now: Situation) -> Array:
+    return now.centre[: now.p]
+
+
+def variance(now: Situation, theta: Array) -> Array:
+    return np.array([now.process.at(now.x, row[None]).variance()[0] for row in theta])
+
+
+def sensitivity(now: Situation, theta: Array) -> Array:
+    return variance(now, theta) * now.prior_variance
+
+
+_ON_PAIRS = [
+    Strategy(
+        "information",
+        information,
+        formula=r"\tfrac12\log\operatorname{Var}(z\mid Y)-\tfrac12\sum_k w_k\log v_k \;\ge\; I(z;\theta\mid Y)",
+        explanation="Make the run whose result says most about θ, given the measurements.",
+    ),
+    Strategy(
+        "sur-variance",
+        sur_variance,
+        formula=r"\sum_j \operatorname{Var}(\theta_j\mid Y)-\mathbb E_z\sum_j\operatorname{Var}(\theta_j\mid Y,z)",
+        explanation="Make the run that is expected to shrink the posterior's variance most.",
+    ),
+    Strategy(
+        "sur-misfit",
+        sur_misfit,
+        formula=r"-\mathbb E_z\left[r^\top W^{-1}r\right]\ \text{at the updated mean }\bar\theta(z)",
+        explanation="Make the run after which the posterior mean is expected to fit the measurements best.",
+    ),
+    Strategy(
+        "sur-prediction",
+        sur_prediction,
+        formula=r"-\mathbb E_z\left[\operatorname{tr}W\right]\ \text{at the updated mean }\bar\theta(z)",
+        explanation="Make the run that is expected to leave the emulator surest at the posterior mean.",
+    ),
+]
+_FOR_THETA = [
+    (
+        improvement,
+        r"\mathbb E\left[(m-\lVert Y-f(X,\theta)\rVert^2)_+\right]",
+        "Take the θ expected to improve most on the best fit so far (after Damblin et al.)",
+    ),
+    (misfit, r"-r^\top W^{-1}r", "Take the θ that fits best, allowing for the emulator's doubt (after Dai and Chien)"),
+    (
+        entropy,
+        r"H\left[P\left(\chi^2_n(r^\top W^{-1}r)\le q_{0.99}\right)\right]",
+        "Take the θ that is hardest to call plausible or not (after Gardner et al.)",
+    ),
+]
+_FOR_X = [
+    ("", variance, r"\operatorname{Var}f(x,\theta')", "where the emulator is least sure"),
+    (
+        "-sensitivity",
+        sensitivity,
+        r"\operatorname{Var}f(x,\theta')\cdot\operatorname{Var}_\theta\,\mu(x,\theta)",
+        "where the emulator is unsure and θ matters",
+    ),
+]
+_IN_TWO_STAGES = [
+    Strategy(
+        alpha.__name__ + suffix,
+        beta,
+        alpha,
+        rf"\alpha={alpha_formula},\qquad\beta={beta_formula}",
+        f"{which_theta}, then the x {which_x}.",
+        first=centre if alpha is improvement else None,
+    )
+    for alpha, alpha_formula, which_theta in _FOR_THETA
+    for suffix, beta, beta_formula, which_x in _FOR_X
+]
+_BASELINE = Strategy(
+    "space-filling",
+    space_filling,
+    formula=r"\min_{u\in D}\lVert(x,\theta)-u\rVert",
+    explanation="Stay far from all earlier runs, whatever the measurements say: the baseline.",
+)
+STRATEGIES = {strategy.name: strategy for strategy in [*_ON_PAIRS, *_IN_TWO_STAGES, _BASELINE]}
+
+
+def as_strategy(strategy: Any) -> Strategy:
+    """From a name, a `Strategy`, or a function that gives β."""
+    if isinstance(strategy, Strategy):
+        return strategy
+    if callable(strategy):
+        return Strategy(getattr(strategy, "__name__", "custom"), strategy)
+    return checks.option(strategy, STRATEGIES, "strategy")

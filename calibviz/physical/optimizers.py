@@ -1,0 +1,212 @@
+"""Four ways to search for the best design. Each yields the designs that it passes through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import differential_evolution
+
+from calibviz.physical.criteria import CRITERIA, Criterion
+from calibviz.physical.experiments import SCREEN, SEARCH, Fidelity
+from calibviz.physical.scorer import Scorer, inserted
+from calibviz.problem import Array, checks
+from calibviz.problem.runtime import Report, chunks, one_thread
+from calibviz.problem.space import sobol
+
+SHORTLIST = 12  # candidates that go on from the rough screening to a proper score
+
+
+class Stage(NamedTuple):
+    points: Array
+    value: float  # with the search's own draws, so it differs a little from a careful score
+    phase: str  # the optimiser that made it
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    points: Array  # (n, d)
+    value: float
+    criterion: Criterion
+    names: list[str]
+    history: list[Stage] = field(repr=False)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        return pd.DataFrame(self.points, columns=self.names, copy=True)
+
+    def __repr__(self) -> str:
+        return f"Design of {len(self.points)} points, {self.criterion.name} = {self.value:.4g}\n{self.to_dataframe()}"
+
+
+class Search:
+    """What the optimisers share. A merit is the criterion's value, negated if less is better."""
+
+    def __init__(
+        self, scorer: Scorer, n: int, candidates: Any, replicates: bool, rng: np.random.Generator, report: Report
+    ) -> None:
+        self.scorer, self.n, self.replicates, self.rng = scorer, n, replicates, rng
+        self.space, self.continuous = scorer.problem.controls, candidates is None and replicates
+        self.report, self.done = report, 0.0
+        d, measured = len(self.space), scorer.simulator.likelihood.x
+        if candidates is not None:
+            self.pool = np.unique(self.space.inside(candidates, "candidates"), axis=0)
+            checks.within_limit(len(self.pool), "candidates")
+        elif d == 1:
+            self.pool = self.space[0].grid(33 if replicates else max(65, 3 * n + len(measured)))[:, None]
+        else:  # optimal points favour corners, edges and centres
+            lattice = list(product([0, 0.5, 1], repeat=d)) if d <= 3 else rng.choice([0, 0, 0.5, 1, 1], (64, d))
+            self.pool = np.unique(self.from_unit(np.vstack([lattice, sobol(max(24 * d, 2 * n), d, rng)])), axis=0)
+        if not replicates:
+            self.pool = _without(self.pool, measured)
+            if len(self.pool) < n:
+                raise ValueError(
+                    f"Only {len(self.pool)} unmeasured candidates for {n} points. Add some, or allow replicates."
+                )
+        # Below this size F is singular, and the search goes by `linear`, for which the prior fills the gap.
+        self.rank = 0 if scorer.criterion.singular is None else len(scorer.problem.parameters) - len(measured)
+        if min(n, n if self.continuous else len(self.pool)) < self.rank:
+            raise ValueError(
+                f"{scorer.criterion.name!r} needs as many distinct points as there are parameters: {self.rank} more "
+                "here. Ask for more points, or use 'information' or 'linear'."
+            )
+
+    def from_unit(self, unit: Array) -> Array:
+        return np.clip(self.space.from_unit(unit), *self.space.ranges.T)
+
+    def merits(self, designs: Array, fidelity: Fidelity = SEARCH) -> Array:
+        scorer = self.scorer if designs.shape[1] >= self.rank else Scorer(CRITERIA["linear"], self.scorer.simulator)
+        values = scorer.many(designs, lambda _: self.report(self.done), fidelity)
+        return np.where(np.isnan(values), -np.inf, values if scorer.criterion.maximize else -values)
+
+    def stage(self, points: Array, merit: float, phase: str) -> Stage:
+        value = merit if self.scorer.criterion.maximize else -merit
+        return Stage(points, float(value if len(points) >= self.rank else self.scorer.criterion.singular), phase)
+
+    def best_for(self, base: Array, slot: int, keep: Array, zooms: int) -> tuple[Array, float]:
+        """The best design made by putting one point into this slot; the points in `keep` are always tried."""
+        pool = self.pool if self.replicates else _without(self.pool, base)
+        if len(pool) > 3 * SHORTLIST or (len(pool) > SHORTLIST and len(base) > 3):
+            parts = chunks(len(pool), base.size + 1)
+            rough = np.concatenate([self.merits(inserted(base, slot, pool[part]), SCREEN) for part in parts])
+            pool = pool[np.argsort(-rough, kind="stable")[:SHORTLIST]]
+        designs = inserted(base, slot, np.vstack([keep, pool]))
+        step, compass = 0.02 * len(self.space), np.vstack([np.eye(len(self.space)), -np.eye(len(self.space))])
+        design, merit = _best(designs, self.merits(designs))
+        while self.continuous and zooms:  # compass search: step while that helps, else shorten the step
+            around = _without(self.from_unit(self.space.to_unit(design[slot]) + step * compass), design[slot, None])
+            trial, gain = _best(designs := inserted(base, slot, around), self.merits(designs))
+            if gain > merit + 1e-7 * abs(merit):
+                design, merit = trial, gain
+            else:
+                step, zooms = step / 3, zooms - 1
+        return design, merit
+
+
+def _best(designs: Array, merits: Array) -> tuple[Array, float]:
+    return designs[np.argmax(merits)], float(merits.max())
+
+
+def _without(points: Array, taken: Array) -> Array:
+    banned = set(map(tuple, taken))
+    return points[[tuple(point) not in banned for point in points]]
+
+
+def greedy(search: Search, share: float = 1.0) -> Iterator[Stage]:
+    """Add the best point, one at a time."""
+    design = search.pool[:0]
+    for slot in range(search.n):
+        search.done = share * slot / search.n
+        design, merit = search.best_for(design, slot, design[:0], zooms=2)
+        yield search.stage(design, merit, "greedy")
+
+
+def _after_greedy(search: Search, stages: list[Stage]) -> tuple[Array, float]:
+    stages.extend(greedy(search, 0.3))
+    return stages[-1].points, float(search.merits(stages[-1].points[None])[0])
+
+
+def exchange(search: Search) -> Iterator[Stage]:
+    """Start from the greedy design, then move each point to its best place until nothing improves."""
+    design, merit = _after_greedy(search, stages := [])
+    yield from stages
+    for sweep in range(12):
+        before = merit
+        for slot in range(search.n):
+            search.done = 1 - 0.7 * 0.6 ** (sweep + slot / search.n)
+            trial, gain = search.best_for(np.delete(design, slot, axis=0), slot, design[slot, None], zooms=4)
+            if gain > merit:
+                design, merit = trial, gain
+                yield search.stage(design, merit, "exchange")
+        if not merit - before > 2e-4 * search.n * min(abs(merit), 5 if abs(merit) < 50 else np.inf):
+            return
+
+
+def annealing(search: Search) -> Iterator[Stage]:
+    """Start from the greedy design and move points at random, taking some bad moves early on."""
+    design, merit = _after_greedy(search, stages := [])
+    yield from stages
+    rng, steps, losses = search.rng, 200 + 25 * search.n, []
+    for step in range(steps):
+        search.done, slot, trial = 0.3 + 0.7 * step / steps, rng.integers(search.n), design.copy()
+        cooling = 0.01 ** (step / steps)
+        if search.continuous and rng.random() < 0.7:
+            jolt = 0.2 * cooling * rng.standard_normal(design.shape[1])
+            trial[slot] = search.from_unit(search.space.to_unit(design[slot]) + jolt)
+        elif len(pool := search.pool if search.replicates else _without(search.pool, design)):
+            trial[slot] = rng.choice(pool)
+        if not np.isfinite(gain := search.merits(trial[None])[0]):
+            continue
+        losses.append(abs(gain - merit))  # the temperature follows the size of a typical change
+        if gain - merit > 0.5 * cooling * np.median(losses) * np.log(rng.random()):
+            design, merit = trial, gain
+            yield search.stage(design, merit, "annealing")
+
+
+def evolution(search: Search) -> Iterator[Stage]:
+    """Breed a population of whole designs, by SciPy's differential evolution."""
+    greedy_design, _ = _after_greedy(search, stages := [])
+    generations, size = 60, int(np.clip(6 * greedy_design.size, 20, 48))
+    if search.continuous:
+        first = search.space.to_unit(greedy_design).ravel().clip(0, 1)
+    else:  # a gene is then a place in the list of candidates
+        first = ((greedy_design[:, None] == search.pool).all(axis=2).argmax(axis=1) + 0.5) / len(search.pool)
+
+    def decode(genes: Array) -> Array:
+        if search.continuous:
+            return search.from_unit(genes.T.reshape(genes.shape[1], search.n, -1))
+        return search.pool[(genes.T * len(search.pool)).astype(int).clip(max=len(search.pool) - 1)]
+
+    def cost(genes: Array) -> Array:
+        designs = decode(genes)
+        banned = [not search.replicates and len(np.unique(design, axis=0)) < search.n for design in designs]
+        return np.minimum(np.where(banned, np.inf, -search.merits(designs)), 1e150)
+
+    def note(intermediate_result: Any) -> None:
+        search.done += 0.7 / generations
+        stages.append(search.stage(decode(intermediate_result.x[:, None])[0], -intermediate_result.fun, "evolution"))
+
+    population = np.vstack([first, search.rng.random((size - 1, len(first)))])
+    options = {"maxiter": generations, "tol": 1e-4, "polish": False, "vectorized": True, "updating": "deferred"}
+    differential_evolution(cost, [(0, 1)] * len(first), init=population, rng=search.rng, callback=note, **options)
+    yield from stages
+
+
+OPTIMIZERS: dict[str, Callable[[Search], Iterator[Stage]]] = {
+    f.__name__: f for f in (greedy, exchange, annealing, evolution)
+}
+
+
+@one_thread()
+def optimize(
+    scorer: Scorer, n: int, optimizer: str, candidates: Any, replicates: bool, rng: np.random.Generator, report: Report
+) -> Design:
+    method = checks.option(optimizer, OPTIMIZERS, "optimizer")
+    history = list(method(Search(scorer, checks.count(n, "design points"), candidates, replicates, rng, report)))
+    pick = max if scorer.criterion.maximize else min
+    points = pick((stage for stage in history if len(stage.points) == n), key=lambda stage: stage.value).points
+    points = points[np.lexsort(points.T[::-1])]
+    return Design(points, scorer(points), scorer.criterion, scorer.problem.controls.names, history)

@@ -1,0 +1,70 @@
+"""A criterion, ready to score one design, many, or a whole surface."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from calibviz.physical.criteria import Criterion
+from calibviz.physical.experiments import FINAL, SEARCH, Experiments, Fidelity, Simulator
+from calibviz.problem import Array, checks
+from calibviz.problem.runtime import Report, chunks, one_thread, silent
+
+
+class Scorer:
+    """Calling it scores one design carefully. `many`, `next_point` and `pairs` use fewer draws, as searches do."""
+
+    def __init__(self, criterion: Criterion, simulator: Simulator) -> None:
+        if simulator.at is not None and not criterion.local:
+            raise ValueError(
+                f"{criterion.name!r} averages over θ, so it has no local form. Drop at=, or use 'd-optimal'."
+            )
+        self.criterion, self.simulator, self.problem = criterion, simulator, simulator.problem
+
+    def __call__(self, points: Any) -> float:
+        rows = self.problem.controls.inside(points, "The design")
+        return float(self.many(rows[np.lexsort(rows.T)][None], fidelity=FINAL)[0])
+
+    @one_thread()
+    def many(self, designs: Any, report: Report = silent, fidelity: Fidelity = SEARCH) -> Array:
+        """The values of designs (B, n, d); with one control, (B, n) will do."""
+        designs, d, p = checks.numbers(designs, "designs"), len(self.problem.controls), len(self.problem.parameters)
+        designs = designs[..., None] if designs.ndim == 2 and d == 1 else designs
+        if designs.ndim != 3:
+            raise ValueError(f"designs has shape {designs.shape}. It must be (designs, points, {d}).")
+        self.problem.controls.inside(designs.reshape(-1, designs.shape[2]), "A design")
+        n = checks.count(designs.shape[1], "design points")
+        table, values = self.simulator.table(fidelity), np.empty(len(designs))
+        for part in chunks(
+            len(designs), fidelity.truths * (n + p) * (n if self.simulator.uncertain else p + 1) + n * n, 600_000
+        ):
+            report(part.start / len(designs))
+            batch = self.criterion.value(Experiments(table, designs[part]))
+            values[part] = checks.column(batch, len(designs[part]), f"The value of {self.criterion.name!r}")
+        if self.criterion.singular is not None and (short := p - len(self.simulator.likelihood.x)) > 1:
+            repeats = np.triu((designs[:, :, None] == designs[:, None]).all(axis=3), 1).any(axis=1).sum(axis=1)
+            values[n - repeats < short] = self.criterion.singular
+        return values
+
+    def next_point(self, candidates: Any, chosen: Any = None, report: Report = silent) -> Array:
+        """The value of the `chosen` points together with each candidate in turn."""
+        space = self.problem.controls
+        candidates = space.inside(candidates, "candidates")
+        base = candidates[:0] if chosen is None or not len(chosen) else space.inside(chosen, "chosen")
+        return self.many(inserted(base, len(base), candidates), report)
+
+    def pairs(self, candidates: Any, report: Report = silent) -> Array:
+        """The symmetric surface of all two-point designs (candidates[i], candidates[j])."""
+        candidates = self.problem.controls.inside(candidates, "candidates")
+        if len(candidates) > 500:
+            raise ValueError(f"A surface over {len(candidates)} candidates is past the limit of 500. Use fewer.")
+        i, j = np.triu_indices(len(candidates))
+        surface = np.empty((len(candidates), len(candidates)))
+        surface[i, j] = surface[j, i] = self.many(np.stack([candidates[i], candidates[j]], axis=1), report)
+        return surface
+
+
+def inserted(base: Array, slot: int, candidates: Array) -> Array:
+    """One design for each candidate: the base with that candidate at this place."""
+    return np.insert(np.broadcast_to(base, (len(candidates), *base.shape)), slot, candidates, axis=1)

@@ -1,0 +1,80 @@
+"""Checks on what users pass in, and the limits on its size."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+T = TypeVar("T")
+
+LIMITS = {
+    "controls": 20,
+    "parameters": 20,
+    "runs": 2_000,
+    "measurements": 200_000,
+    "distinct measurement points": 1_000,
+    "design points": 200,
+    "candidates": 20_000,
+    "samples": 200_000,
+    "emulators": 64,
+}
+
+
+def within_limit(size: int, what: str) -> None:
+    if size > LIMITS[what]:
+        raise ValueError(f"{size:,} {what} is past the limit of {LIMITS[what]:,}. Use fewer.")
+
+
+def count(value: Any, what: str, *, least: int = 1) -> int:
+    """A whole number of things, within their limit if they have one."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"The number of {what} must be a whole number, {least} or more; got {value!r}.")
+    if what in LIMITS:
+        within_limit(int(value), what)
+    return int(value)
+
+
+def option(name: Any, known: Mapping[str, T], what: str) -> T:
+    """Look a name up, or say which names exist."""
+    if isinstance(name, str) and name in known:
+        return known[name]
+    close = difflib.get_close_matches(str(name), list(known), n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise ValueError(f"Unknown {what} {name!r}.{hint} Choose one of: {', '.join(known)}.")
+
+
+def numbers(values: Any, what: str) -> Array:
+    """A float copy, so that nothing the caller does later can change it."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("complex numbers")
+        return np.ma.array(values, dtype=float, copy=True).filled(np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must hold real numbers only, in rows of equal length ({error}).") from None
+
+
+def finite(values: Array, what: str) -> Array:
+    if not np.isfinite(values).all():
+        row = np.argwhere(~np.isfinite(values))[0][0]
+        raise ValueError(f"{what} has NaN or infinity in row {row} (counting from 0). Correct that row or remove it.")
+    return values
+
+
+def column(values: Any, length: int, what: str) -> Array:
+    """One number for each of `length` rows."""
+    array = np.atleast_1d(numbers(values, what))
+    if array.shape not in {(length,), (length, 1)}:
+        raise ValueError(f"{what} has shape {array.shape}, but there are {length} rows. Give one value a row.")
+    return array.ravel()
+
+
+def probability(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"The level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    return level
