@@ -181,9 +181,7 @@ class Tab:
         return self.wait_idle() if wait else self
 
     def _button(self, text):
-        return self.page.locator(
-            ".cv button:visible", has_text=re.compile(rf"^\W*{re.escape(text)}\s*(\(\d+\))?\s*$")
-        )
+        return self.page.locator(".cv button:visible", has_text=re.compile(rf"^\W*{re.escape(text)}\s*(\(\d+\))?\s*$"))
 
     def control(self, label):
         named = self.page.locator("label", has_text=re.compile(rf"^\s*{re.escape(label)}\s*$"))
@@ -239,7 +237,7 @@ class Tab:
           const boxes = [...document.querySelectorAll(".cv-chart, .cv-header > *, .cv-sidebar")];
           const outside = (el) => el.getBoundingClientRect().right > innerWidth + 1
             || (el.matches(".cv-chart") && el.getBoundingClientRect().bottom > innerHeight + 1);
-          const wide = [document.documentElement, ...document.querySelectorAll("#rendered_cells, .cv-sidebar")]
+          const wide = [...document.querySelectorAll("html, #rendered_cells, .cv-sidebar")]
             .filter((el) => el.scrollWidth > el.clientWidth + 1);
           return [...boxes.filter(outside), ...wide].map((el) => el.dataset.chart ?? el.className);
         }""")

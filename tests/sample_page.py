@@ -10,9 +10,7 @@ from calibviz.dashboards.player import Player
 from calibviz.figures import theme
 from calibviz.problem import Problem
 
-problem = Problem(
-    code=lambda x, theta: theta[0] * x[0], controls={"x": (0, 1)}, parameters={"a": (0, 1)}, noise=1
-)
+problem = Problem(code=lambda x, theta: theta[0] * x[0], controls={"x": (0, 1)}, parameters={"a": (0, 1)}, noise=1)
 
 
 class Sample(ExamplePage):

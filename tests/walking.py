@@ -107,9 +107,7 @@ def random_walk(page, *, seed=0, steps=25, avoid=(), allow=(), check=None):
 
     for step in range(1, steps + 1):
         with page.jobs.exclusive():
-            free = [
-                w for w in usable(page.widget) if w not in avoid and getattr(w, "description", 0) not in avoid
-            ]
+            free = [w for w in usable(page.widget) if w not in avoid and getattr(w, "description", 0) not in avoid]
             moves = [move for widget in free if (move := _move(widget, rng))]
         description, move = rng.choice(moves)
         history.append(description)

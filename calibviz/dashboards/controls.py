@@ -111,9 +111,7 @@ class Controls:
 
         return self.watch(upload, received)
 
-    def chart(
-        self, label: str, *, on_click: Callable[[Click], object] | None = None, weight: float = 1
-    ) -> Chart:
+    def chart(self, label: str, *, on_click: Callable[[Click], object] | None = None, weight: float = 1) -> Chart:
         if on_click is None:
             return Chart(label=label, weight=weight)
         return Chart(label=label, weight=weight, on_click=lambda at: self._page.act(lambda: on_click(at)))
@@ -150,6 +148,14 @@ def column(*children: widgets.Widget) -> widgets.Box:
 def card(*children: widgets.Widget, weight: float = 1) -> widgets.Box:
     """A framed cell of the board, for a table or a form."""
     return widgets.Box(children, _dom_classes=["cv-card", "cv-column"], layout={"flex": f"{weight} 1 0%"})
+
+
+def fill(box: widgets.Box, children: Iterable[widgets.Widget]) -> None:
+    """Put new controls in a box, and close those that they replace."""
+    old, box.children = box.children, tuple(children)
+    for widget in old:
+        if widget not in box.children:
+            widget.close()
 
 
 def set_visible(widget: widgets.DOMWidget, visible: bool) -> None:

@@ -17,14 +17,10 @@ def _dots(idea: str, *places: tuple[int, int]) -> str:
 _SKETCHES = {
     "prior": _path("prior", "M8 68C70 68 80 46 120 46S170 68 232 68")
     + _path("exact", "M8 72H110C138 72 136 8 148 8S158 72 186 72H232"),
-    "emulator": _path(
-        "band", "M20 56Q50 0 90 26Q125 10 150 50Q185 10 222 28Q190 92 150 50Q115 66 90 26Q60 62 20 56"
-    )
+    "emulator": _path("band", "M20 56Q50 0 90 26Q125 10 150 50Q185 10 222 28Q190 92 150 50Q115 66 90 26Q60 62 20 56")
     + _path("emulator", "M20 56Q55 22 90 26T150 50Q185 58 222 28")
     + _dots("runs", (20, 56), (90, 26), (150, 50), (222, 28)),
-    "measure": _path(
-        "criterion", "M8 64C30 64 32 28 52 28S76 62 104 62S128 44 146 48S176 66 192 40S214 8 232 12"
-    )
+    "measure": _path("criterion", "M8 64C30 64 32 28 52 28S76 62 104 62S128 44 146 48S176 66 192 40S214 8 232 12")
     + _dots("measurements", (52, 73), (146, 73), (218, 73), (228, 73)),
     "next-run": _path("emulator", "M8 72H70C116 72 116 10 134 10S152 72 198 72H232")
     + _dots("runs", (24, 30), (60, 54), (212, 22), (186, 48), (130, 40), (139, 54), (128, 62), (136, 27)),
@@ -46,10 +42,7 @@ def _link(slug: str, inside: str, attributes: str = "") -> str:
 
 def navigation(current: str | None) -> str:
     logo = f'<svg viewBox="0 0 28 26" aria-hidden="true">{_path("emulator", _BELL)}</svg>calibviz'
-    tabs = [
-        _link(slug, entry.title, 'aria-current="page"' if slug == current else "")
-        for slug, entry in PAGES.items()
-    ]
+    tabs = [_link(slug, entry.title, 'aria-current="page"' if slug == current else "") for slug, entry in PAGES.items()]
     home = _link("home", logo, 'class="cv-logo"')
     return f'<nav class="cv-nav" aria-label="Pages">{home}{"".join(tabs)}</nav>'
 

@@ -87,8 +87,7 @@ class Page:
         """Lay out the main area. Lists are rows that share the height; a lone widget keeps its own."""
         previous = self._board.children
         self._board.children = [
-            widgets.Box(list(row), _dom_classes=["cv-charts"]) if isinstance(row, Sequence) else row
-            for row in rows
+            widgets.Box(list(row), _dom_classes=["cv-charts"]) if isinstance(row, Sequence) else row for row in rows
         ]
         for box in previous:
             if "cv-charts" in box._dom_classes:
@@ -101,9 +100,7 @@ class Page:
         """Set the live sentence. It is plain text; numbers come out in bold."""
         self.status.say(words)
 
-    def run(
-        self, work: Callable[[Job], Result], show: Callable[[Result], object], label: str = "Computing"
-    ) -> None:
+    def run(self, work: Callable[[Job], Result], show: Callable[[Result], object], label: str = "Computing") -> None:
         """Do `work(job)` in the background, then `show(result)`, unless a newer job was asked for."""
 
         def show_all(result: Result) -> None:

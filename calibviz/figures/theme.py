@@ -55,6 +55,7 @@ class Style:
     symbol: str = "circle"
     width: float = 2.5
     size: float = 9
+    opacity: float = 1
 
     def line(self, x: ArrayLike, y: ArrayLike, **changes: Any) -> Spec:
         return self._trace("scatter", x, y, {"mode": "lines", "line": self._stroke}, changes)
@@ -131,12 +132,13 @@ class Style:
 
     def _trace(self, kind: str, x: ArrayLike, y: ArrayLike, look: Spec, changes: Spec) -> Spec:
         trace = {"type": kind, "x": np.asarray(x), "y": np.asarray(y), "name": self.name, **look}
-        return merged(trace, changes)
+        return merged(trace | ({"opacity": self.opacity} if self.opacity < 1 else {}), changes)
 
 
 # Hues after Okabe and Ito and Paul Tol. No two ideas differ by colour alone.
 PRIOR = Style("Prior", "#7b8594", "dot", "circle-open", width=2)
-LIKELIHOOD = Style("Likelihood", "#d99000", "dashdot", "triangle-up", width=2)
+# Broad and pale, so that it shows from under a posterior of the same shape.
+LIKELIHOOD = Style("Likelihood", "#d99000", "solid", "triangle-up", width=6, opacity=0.55)
 EMULATOR = Style("Emulator posterior", "#0072b2", "solid", "circle")
 EXACT = Style("Exact posterior", "#009e73", "7px,3px", "square")
 TRUTH = Style("Truth", INK, "14px,5px", "star", width=1.5, size=14)
@@ -278,6 +280,8 @@ def figure(
         columns = columns or len(panels)
         rows = math.ceil(len(panels) / columns)
         base["grid"] = {"rows": rows, "columns": columns, "pattern": "independent", "xgap": 0.22, "ygap": 0.3}
+        if "grid" not in layout:  # plotly's gaps are shares of the figure; a dashboard knows its size
+            base["meta"] = {"gap_pixels": [66, 56]}
     for index, axes in enumerate(panels or [(x or axis(), y or axis())]):
         if axes is not None:
             suffix = on_panel(index)["xaxis"][1:]

@@ -17,6 +17,7 @@ def app(problem_file: str | None = None, directory: str | None = None) -> Shell:
     # Prints, warnings and tracebacks belong in the server's terminal, not in the visitor's browser.
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     logger.addHandler(logging.StreamHandler())
+    logging.getLogger("Comm").setLevel(logging.ERROR)  # it warns at each visit about a comm already closed
     if directory is not None:
         os.chdir(directory)
     problem = None if problem_file is None else load_problem(problem_file)

@@ -18,20 +18,14 @@ def load_problem(reference: str) -> Problem:
     try:
         variables = runpy.run_path(str(path))
     except Exception as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         where = f" at line {lines[-1]}" if lines else ""
         raise ValueError(f"{path} failed{where}: {type(error).__name__}: {error}") from error
     problems = {key: value for key, value in variables.items() if isinstance(value, Problem)}
     if not problems:
-        raise ValueError(
-            f"{path} defines no Problem. Add `problem = calibviz.Problem(...)` at its top level."
-        )
+        raise ValueError(f"{path} defines no Problem. Add `problem = calibviz.Problem(...)` at its top level.")
     if not name and len(problems) == 1:
         (name,) = problems
     if name not in problems:
-        raise ValueError(
-            f"Name one of the problems in {path}, as in {path}:NAME. It has {', '.join(problems)}."
-        )
+        raise ValueError(f"Name one of the problems in {path}, as in {path}:NAME. It has {', '.join(problems)}.")
     return problems[name]

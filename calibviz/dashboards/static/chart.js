@@ -13,6 +13,14 @@ function darken(dark) {
     typeof value === "string" ? (solid.get(value) ?? value.replace(/^rgba\((\d+,\d+,\d+),/, swap)) : value;
 }
 
+// Turns the room that labels need between panels, in pixels, into the shares that plotly wants.
+function spacePanels({ grid, meta }, width, height) {
+  if (!grid || !meta?.gap_pixels) return;
+  const share = (gap, count, room) => Math.min(0.6, (gap * count) / (Math.max(room, 1) + gap));
+  grid.xgap = share(meta.gap_pixels[0], grid.columns, width - 70);
+  grid.ygap = share(meta.gap_pixels[1], grid.rows, height - 100);
+}
+
 // The visible panels, each with its number and its two axes.
 function panels(plot) {
   return Object.values(plot._fullLayout?._plots ?? {})
@@ -128,6 +136,7 @@ async function render({ model, el }) {
         if (!json) Plotly.purge(plot);
         if (!json || !width || !height) continue;
         const { data, layout } = JSON.parse(json, dark ? darken(assets.dark) : undefined);
+        spacePanels(layout, width, height);
         await Plotly.react(plot, data, { dragmode: false, ...layout, width, height }, CONFIG);
         el.dataset.draws = Number(el.dataset.draws ?? 0) + 1;
         await new Promise((resume) => setTimeout(resume)); // let waiting messages in
