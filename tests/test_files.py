@@ -174,7 +174,7 @@ def test_a_table_at_the_row_limit_is_read():
 def test_written_names_stay_text_and_results_are_left_to_fill():
     data = write_table(pd.DataFrame({"=1+1": [0.1], "-θ": [np.nan], "1/2": [3], "x": [4]}), to_fill=["@y"])
     rows = list(csv.reader(data.decode("utf-8-sig").splitlines()))
-    assert rows == [["'=1+1", "'-θ", "'1/2", "x", "'@y"], ["0.1", "failed", "3.0", "4.0", ""]]
+    assert rows == [["'=1+1", "'-θ", "'1/2", "x", "'@y"], ["0.1", "nan", "3.0", "4.0", ""]]
 
 
 names = st.text("aA'\"=,;|\t 1.θ<", min_size=1, max_size=4).filter(lambda name: name == name.strip())

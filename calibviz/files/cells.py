@@ -85,9 +85,7 @@ def _sheets(data: bytes) -> Iterator[tuple[str, Iterator[list[Cell]]]]:
     import openpyxl  # slow to import, and most files are text
 
     # A formula that was never calculated has no value, and a row of them would pass for an empty row.
-    books = [
-        openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=only) for only in (True, False)
-    ]
+    books = [openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=only) for only in (True, False)]
     for values, formulas in zip(*(book.worksheets for book in books), strict=True):
         values.reset_dimensions()  # some programs declare fewer rows than they write
         formulas.reset_dimensions()

@@ -29,9 +29,7 @@ def match_columns(available: Iterable[object], wanted: Sequence[str]) -> list[in
         )
     for name, found in zip(wanted, positions, strict=True):
         if len(found) > 1:
-            raise ValueError(
-                f"Columns {found[0] + 1} and {found[1] + 1} could both be {quoted(name)}: rename one."
-            )
+            raise ValueError(f"Columns {found[0] + 1} and {found[1] + 1} could both be {quoted(name)}: rename one.")
         if positions.count(found) > 1:
             raise ValueError(
                 f"Column {quoted(names[found[0]])} could be {quoted(name)} or another name that differs only "

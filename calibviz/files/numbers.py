@@ -9,9 +9,7 @@ from calibviz.files.columns import quoted
 
 MARKS = {".": "point", ",": "comma"}
 _OTHER = {".": ",", ",": "."}
-_SPELLINGS = str.maketrans(
-    {"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "D": "e", "d": "e"}
-)
+_SPELLINGS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "D": "e", "d": "e"})
 _PATTERNS = {
     mark: re.compile(
         rf"[+-]?(?=[{mark}]?\d)(?:\d*([{mark}]\d*)?([eE][+-]?\d+)?"
@@ -63,12 +61,9 @@ class Notation:
         if mark is None or (len(found) == 2 and mark not in cell and not (self._stated or self._grouped)):
             small, large = sorted(found.values(), key=abs)
             raise ValueError(
-                f"{quoted(cell)} could be {small:g} or {large:g}. "
-                "State the decimal mark (decimal='.' or decimal=',')."
+                f"{quoted(cell)} could be {small:g} or {large:g}. State the decimal mark (decimal='.' or decimal=',')."
             )
         if mark not in found:
             reason = "as was stated" if self._stated else f"as {quoted(self._example)} does"
-            raise ValueError(
-                f"{quoted(cell)} does not use a decimal {MARKS[mark]}, {reason}. Use one mark throughout."
-            )
+            raise ValueError(f"{quoted(cell)} does not use a decimal {MARKS[mark]}, {reason}. Use one mark throughout.")
         return found[mark]

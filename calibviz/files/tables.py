@@ -58,10 +58,7 @@ def read_table(
         table = [(number, [row[i] if i < len(row) else "" for i in positions]) for number, row in rows]
         notation = Notation((cell for _, row in table for cell in row), decimal, usual)
         values = [
-            [
-                _value(cell, notation, number, column, may_fail)
-                for cell, column in zip(row, wanted, strict=True)
-            ]
+            [_value(cell, notation, number, column, may_fail) for cell, column in zip(row, wanted, strict=True)]
             for number, row in table
         ]
     except ValueError as error:
@@ -72,13 +69,13 @@ def read_table(
 def write_table(table: pd.DataFrame, *, to_fill: Sequence[str] = ()) -> bytes:
     """CSV that `read_table` reads back exactly, and whose names stay text in spreadsheets.
 
-    NaN is written as "failed". `to_fill` names empty columns to add, for results to be entered in.
+    NaN is written as "nan". `to_fill` names empty columns to add, for results to be entered in.
     """
     names = [str(name) for name in (*table.columns, *to_fill)]
     header = pd.DataFrame(columns=[name if name[:1].isalpha() else _TEXT_MARK + name for name in names])
     body = table.astype(float).assign(**dict.fromkeys(to_fill, ""))
     text = header.to_csv(index=False, quoting=csv.QUOTE_ALL, lineterminator="\r\n")
-    text += body.to_csv(index=False, header=False, na_rep="failed", lineterminator="\r\n")
+    text += body.to_csv(index=False, header=False, na_rep="nan", lineterminator="\r\n")
     return text.encode("utf-8-sig")  # without the mark, Excel garbles names such as θ
 
 
@@ -137,9 +134,7 @@ def _split(rows: list[Row], columns: Sequence[str]) -> tuple[list[str], list[Row
     header_number, header = rows[index]
     for number, row in rows[:index]:
         if len(row) == len(header) and all(not isinstance(cell, str) or readings(cell) for cell in row):
-            raise ValueError(
-                f"Row {number} has data above the header in row {header_number}. Move the header up."
-            )
+            raise ValueError(f"Row {number} has data above the header in row {header_number}. Move the header up.")
     return _names(header), rows[index + 1 :]
 
 

@@ -1,0 +1,148 @@
+"""A study as one HTML file, which opens offline and can be sent to someone without Python."""
+
+import os
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
+
+from calibviz import __version__, figures
+from calibviz.figures import theme
+from calibviz.inference.posterior import Posterior
+from calibviz.problem import Problem
+from calibviz.problem.formula import Formula
+from calibviz.problem.problem import AMPLITUDE, LENGTH, NOISE
+from calibviz.problem.space import Variable
+from calibviz.study import Study, storage
+
+MOST_ROWS = 2_000  # of a table; the study's own file has them all
+MOST_PAIRED = 6  # unknowns in a corner plot; beyond that its panels are too small to read
+
+_OPENING = '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="calibviz">'
+_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+_CAUTION, _HEALTH = theme.MEASUREMENTS.color, theme.EXACT.color
+_STYLE = f"""
+body {{ max-width: 980px; margin: 40px auto; padding: 0 20px; color: {theme.INK}; font: 15px/1.5 {theme.FONT}; }}
+h1 {{ margin: 0; letter-spacing: -0.02em; }}
+h2 {{ margin: 40px 0 12px; padding-bottom: 4px; border-bottom: 2px solid {theme.GRID}; break-after: avoid; }}
+h1 + p, footer, thead {{ color: {theme.MUTED}; }}
+footer {{ margin-top: 40px; font-size: 13px; }}
+p, h1 {{ overflow-wrap: anywhere; }}
+figure {{ margin: 20px 0; break-inside: avoid; }}
+summary {{ margin: 8px 0; cursor: pointer; font-weight: 600; }}
+.table {{ overflow-x: auto; }}
+table {{ width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }}
+th, td {{ padding: 4px 10px; border-bottom: 1px solid {theme.GRID}; text-align: right; }}
+tr > :first-child {{ text-align: left; }}
+.caution, .healthy {{ padding: 8px 14px; border-left: 4px solid; border-radius: 4px; }}
+.caution {{ border-color: {_CAUTION}; background: {theme.translucent(_CAUTION, 0.08)}; }}
+.healthy {{ border-color: {_HEALTH}; background: {theme.translucent(_HEALTH, 0.08)}; }}
+"""
+HEALTHY = (
+    "The checks found no misfit, no prior bound in the way, no unidentified parameter and no large emulator error."
+)
+
+
+def html(study: Study, *, exact: bool = False, title: str = "") -> str:
+    """The posterior with its diagnostics and charts, then the problem and all the data.
+
+    `exact` is as in `Study.posterior`. A study that has no posterior yet is reported as far as it goes.
+    """
+    problem, runs, measurements = study.problem, study.runs, study.measurements
+    finished = int(runs[problem.output].notna().sum())
+    title = escape(title or f"Calibration of {', '.join(problem.parameters.names)}")
+    source = "the code itself" if exact else f"{finished:,} finished runs of the code"
+    if len(measurements) and (exact or finished >= 2):
+        results = "\n".join(_results(study, study.posterior(exact)))
+    else:
+        results = '<p class="caution">There is no posterior yet: it needs measurements, and two runs or more.</p>'
+    code = ""
+    if isinstance(problem.code, Formula):
+        code = f"<p><code>{escape(problem.output)} = {escape(problem.code.text)}</code></p>"
+    return f"""{_OPENING}
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{title}</title><style>{_STYLE}</style><script>{get_plotlyjs()}</script></head>
+<body><h1>{title}</h1>
+<p>From {len(measurements):,} measurements of {escape(problem.label(problem.output))} and {source}.</p>
+{results}
+<h2>The problem</h2>{code}{_table(problem_table(problem))}
+<h2>The data</h2>{_listing("Measurements", measurements)}{_listing("Runs", runs)}
+<footer>Made by calibviz {__version__}, with seed {study.seed}.</footer></body></html>
+"""
+
+
+def save(study: Study, path: str | os.PathLike[str], *, exact: bool = False, title: str = "") -> None:
+    """Write the report. It replaces an earlier report, but no other file."""
+    path = Path(path).expanduser().resolve()
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(_OPENING)) not in (b"", _OPENING.encode()):
+                raise FileExistsError(f"{path.name} exists and is not a report. Choose another path.")
+    storage.write(path, html(study, exact=exact, title=title))
+
+
+def problem_table(problem: Problem) -> pd.DataFrame:
+    """Everything that is assumed, in words."""
+    rows = [(problem.label(v.name), "control", _in_words(v).removeprefix("uniform, ")) for v in problem.controls]
+    rows += [(problem.label(v.name), "parameter", _in_words(v)) for v in problem.parameters]
+    rows.append((NOISE, "measurements", _in_words(problem.noise)))
+    if gap := problem.discrepancy:
+        default = "half-normal, on half the spread of the measurements"
+        rows.append((AMPLITUDE, "discrepancy", _in_words(gap.amplitude) if gap.amplitude else default))
+        rows.append((LENGTH, "discrepancy", _in_words(gap.length)))
+    return pd.DataFrame(rows, columns=["name", "role", "range or prior"])
+
+
+def _in_words(value: Variable | float) -> str:
+    if not isinstance(value, Variable):
+        return f"{value:g}"
+    if value.bounds:
+        return "uniform, {:g} to {:g}".format(*value.bounds)
+    prior = value.distribution
+    if not hasattr(prior, "dist"):
+        return "a distribution over about {:.4g} to {:.4g}".format(*value.range)
+    arguments = [*(f"{each:g}" for each in prior.args), *(f"{key}={each:g}" for key, each in prior.kwds.items())]
+    return f"{prior.dist.name}({', '.join(arguments)})"
+
+
+def _results(study: Study, posterior: Posterior) -> Iterator[str]:
+    summary = posterior.summary()
+    yield "<h2>The posterior</h2>"
+    yield _table(summary.rounded().rename(index=study.problem.label), index=True)
+    yield from (f'<p class="caution">{escape(note)}</p>' for note in summary.notes)
+    if not summary.notes:
+        yield f'<p class="healthy">{HEALTHY}</p>'
+    yield _figure(figures.prior_posterior(posterior), "densities")
+    yield _figure(figures.fit(posterior), "fit")
+    if 1 < len(posterior.unknowns) <= MOST_PAIRED:
+        yield _figure(figures.corner(posterior), "pairs")
+    elif len(posterior.unknowns) > 1:
+        yield "<p>Correlations:</p>" + _table(posterior.correlation.round(2), index=True)
+    yield "<h2>Checks</h2>"
+    yield _figure(figures.chains(posterior), "chains")
+    if not posterior.exact:
+        yield _figure(
+            figures.leave_one_out(study.emulator, output=study.problem.label(study.problem.output)), "emulator"
+        )
+
+
+def _figure(figure: go.Figure, name: str) -> str:
+    settings = {"displaylogo": False, "responsive": True}
+    chart = figure.to_html(
+        settings, include_plotlyjs=False, full_html=False, default_height=420, validate=False, div_id=name
+    )
+    return f"<figure>{chart}</figure>"
+
+
+def _table(frame: pd.DataFrame, *, index: bool = False) -> str:
+    markup = frame.to_html(index=index, border=0, escape=True, float_format="{:.8g}".format, na_rep="")
+    return f'<div class="table">{markup}</div>'
+
+
+def _listing(name: str, frame: pd.DataFrame) -> str:
+    count = f"the first {MOST_ROWS:,} of " * (len(frame) > MOST_ROWS) + f"{len(frame):,}"
+    return f"<details><summary>{name} ({count})</summary>{_table(frame.head(MOST_ROWS))}</details>"
