@@ -2,6 +2,22 @@
 
 from calibviz.figures.checks import chains, leave_one_out
 from calibviz.figures.densities import corner, prior_posterior
+from calibviz.figures.design import Surface, criterion_surface, design_scores, pair_surface, search_path
+from calibviz.figures.emulator import Plane, emulator_maps, emulator_slice
 from calibviz.figures.fits import fit
 
-__all__ = ["chains", "corner", "fit", "leave_one_out", "prior_posterior"]
+__all__ = [
+    "Plane",
+    "Surface",
+    "chains",
+    "corner",
+    "criterion_surface",
+    "design_scores",
+    "emulator_maps",
+    "emulator_slice",
+    "fit",
+    "leave_one_out",
+    "pair_surface",
+    "prior_posterior",
+    "search_path",
+]

@@ -1,0 +1,271 @@
+"""Where to measure: a criterion's surfaces, designs scored side by side, and the path of a search."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+
+from calibviz.figures import marks, theme
+from calibviz.figures.densities import variable_axis
+from calibviz.figures.fits import control_pairs
+from calibviz.figures.theme import Spec, Style
+from calibviz.physical import CRITERIA, Criterion, Design, Scorer
+from calibviz.problem import Array, Problem
+from calibviz.problem.runtime import Report, silent
+
+YOURS = replace(theme.MEASUREMENTS, name="Yours", width=2.5)
+OPTIMUM = replace(theme.CRITERION, name="Optimum", size=12)
+RANDOM = replace(theme.PRIOR, name="Random", symbol="triangle-down")
+BEST = replace(theme.CHOICE, name="Best next")
+_CURVE_SIZE, _MAP_SIZE, _SLICE_SIZE = 81, 17, 13  # odd, to hold the centre of each control
+
+
+def naive(problem: Problem) -> Style:
+    """The style and name of `problem.standard_design`."""
+    return replace(theme.BASELINE, name="Equal spacing" if len(problem.controls) == 1 else "Latin hypercube", size=11)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The value of the `chosen` points together with one more, wherever that one goes.
+
+    `candidates` is (panels, ..., d) and `values` (panels, ...): a curve for one control, else a map for each of
+    `control_pairs`, with the other controls held.
+    """
+
+    problem: Problem
+    criterion: Criterion
+    chosen: Array
+    candidates: Array
+    values: Array
+
+    @classmethod
+    def of(
+        cls, scorer: Scorer, chosen: ArrayLike = (), through: ArrayLike | None = None, report: Report = silent
+    ) -> "Surface":
+        """Slices pass `through` a point, by default a good one. Where F is singular, `linear` stands in."""
+        problem, space = scorer.problem, scorer.problem.controls
+        chosen = space.inside(chosen, "chosen") if np.size(chosen) else np.empty((0, len(space)))
+        known = len(np.unique(np.vstack([chosen, scorer.simulator.likelihood.x]), axis=0))
+        if scorer.criterion.singular is not None and known + 1 < len(problem.parameters):
+            scorer = Scorer(CRITERIA["linear"], scorer.simulator)
+        if len(space) == 1:
+            candidates = space[0].grid(_CURVE_SIZE).reshape(1, -1, 1)
+        else:
+            if through is None and len(space) > 2:
+                pool = space.quantile(
+                    np.unique(np.random.default_rng(0).choice([0, 0.5, 1], (200, len(space))), axis=0)
+                )
+                through = pool[_best(scorer.criterion, scorer.next_point(pool, chosen))]
+            size, pairs = _MAP_SIZE if len(space) == 2 else _SLICE_SIZE, control_pairs(problem)
+            held = space.ranges[:, 0] if through is None else space.inside(through, "through")[0]
+            candidates = np.tile(held, (len(pairs), size, size, 1))
+            for panel, (i, j) in zip(candidates, pairs, strict=True):
+                panel[..., i], panel[..., j] = np.meshgrid(space[i].grid(size), space[j].grid(size))
+        values = scorer.next_point(candidates.reshape(-1, len(space)), chosen, report)
+        return cls(problem, scorer.criterion, chosen, candidates, values.reshape(candidates.shape[:-1]))
+
+    @property
+    def best(self) -> Array:
+        return self.candidates[_best(self.criterion, self.values)]
+
+    @property
+    def span(self) -> Array:
+        """The least and greatest values worth drawing."""
+        _, limits, log = _scaled(self.criterion, self.values)
+        return 10**limits if log else limits
+
+    def columns(self, panel: int) -> list[int]:
+        """The controls on a panel's axes."""
+        return list((control_pairs(self.problem) or [(0,)])[panel])
+
+    def point(self, panel: int, x: float, y: float) -> Array:
+        """The point at a place on a panel."""
+        point, columns = self.candidates[panel].reshape(-1, self.chosen.shape[1])[0].copy(), self.columns(panel)
+        point[columns] = [x, y][: len(columns)]
+        return point
+
+
+def criterion_surface(
+    surface: Surface,
+    *,
+    points: Mapping[Style, Array] | None = None,
+    exact: Surface | None = None,
+    earlier: Surface | None = None,
+    span: ArrayLike | None = None,
+    stacked: bool = False,
+    title: str = "",
+) -> go.Figure:
+    """A curve for one control, and maps for more, on which brighter is better.
+
+    `points` (n, d) are marked in their styles: by default, the chosen points and the best next one. Behind a curve
+    go the surface on the true code and, faintly, an `earlier` one. An axis that spans the values `span` holds still.
+    """
+    problem, criterion = surface.problem, surface.criterion
+    points = {YOURS: surface.chosen, BEST: surface.best[None]} if points is None else points
+    points = {style: rows for style, rows in points.items() if len(rows)}
+    title = title or f"{criterion.name} with one more point"
+    axes = [variable_axis(problem, control) for control in problem.controls]
+    if len(axes) == 1:
+        return _curve(surface, points, exact, earlier, span, title)
+    traces, panels, notes = [], [], []
+    for panel, (i, j) in enumerate(control_pairs(problem)):
+        on, grid = theme.on_panel(panel), surface.candidates[panel]
+        look = _heat(criterion, surface.values, panel) | {"showscale": not panel} | on
+        traces.append(theme.CRITERION.heatmap(grid[0, :, i], grid[:, 0, j], **look))
+        traces += [_on_map(style, rows[:, i], rows[:, j]) | on for style, rows in points.items()]
+        panels.append((axes[i], axes[j]))
+        held = [f"{name} = {grid[0, 0, k]:.3g}" for k, name in enumerate(problem.controls.names) if k not in (i, j)]
+        notes += [marks.panel_title(f"slice at {', '.join(held)}", panel, size=12, weight=400)] * bool(held)
+    layout: Spec = {"annotations": notes, "margin": {"t": 52 if notes else 40}}
+    return theme.figure(traces, title=title, panels=panels, columns=1 if stacked else None, **layout)
+
+
+def pair_surface(scorer: Scorer, values: Array, *, points: Array | None = None, title: str = "") -> go.Figure:
+    """For one control, `values = scorer.pairs(grid)` on an even grid of it, with the best pair and two `points`."""
+    problem, criterion, control = scorer.problem, scorer.criterion, scorer.problem.controls[0]
+    grid = control.grid(len(values))
+    best = grid[list(_best(criterion, values))]
+    traces = [theme.CRITERION.heatmap(grid, grid, **_heat(criterion, values[None], 0))]
+    for style, pair in [(replace(BEST, name="Best pair"), best), (YOURS, points)]:
+        if pair is not None and len(pair) == 2:
+            traces.append(_on_map(style, np.ravel(pair), np.ravel(pair)[::-1]))
+    x, y = (
+        theme.merged(variable_axis(problem, control), theme.axis(f"{which} {problem.label(control.name)}"))
+        for which in ("first", "second")
+    )
+    return theme.figure(traces, title=title or f"{criterion.name} of every two-point design", x=x, y=y)
+
+
+def design_scores(
+    criterion: Criterion,
+    scores: Mapping[Style, ArrayLike],
+    *,
+    exact: Mapping[Style, ArrayLike] | None = None,
+    title: str = "",
+) -> go.Figure:
+    """A column for each design, or for a swarm of them. `exact` holds their scores on the true code."""
+    columns, shift = list(scores | exact if exact else scores), 0.17 if exact else 0  # type: ignore[operator]
+    every = np.concatenate([np.ravel(values) for values in [*scores.values(), *(exact or {}).values()]])
+    axis, traces = _value_axis(criterion, every, margin=0.16, robust=False), []
+    for table, offset in [(scores, -shift), (exact or {}, shift)]:
+        for style, given in table.items():
+            values, x = np.ravel(given), columns.index(style) + offset
+            drawn = style if table is scores else replace(theme.EXACT, name="On the true code")
+            if len(values) > 1:
+                swarm = x + np.linspace(-1, 1, len(values)) * (0.1 if exact else 0.25)
+                trace = drawn.points(swarm, values, marker={"size": 6, "opacity": 0.7, "line": {"width": 0}})
+            else:
+                label = {"mode": "markers+text", "text": [f"{values[0]:.3g}"], "textposition": "top center"}
+                trace = drawn.points([x], values, marker={"size": 14}, textfont={"size": 12}, **label)
+            traces.append(trace | {"showlegend": table is not scores})
+    names = [style.name.replace(" ", "<br>") for style in columns]
+    across = theme.axis("", (-0.5, len(columns) - 0.5), tickvals=list(range(len(columns))), ticktext=names)
+    return theme.figure(traces, title=title, x=across | {"showgrid": False, "tickangle": 0}, y=axis)
+
+
+def search_path(
+    problem: Problem, design: Design, step: int | None = None, *, baseline: float | None = None
+) -> go.Figure:
+    """The value and the points of each design in a search's history, in full colour up to `step` (from 1)."""
+    history, criterion = design.history, design.criterion
+    step, steps = len(history) if step is None else step, np.arange(1, len(history) + 1)
+    values = np.array([stage.value for stage in history])
+    places = np.full((len(design.points), len(history), len(problem.controls)), np.nan)
+    for k, stage in enumerate(history):
+        places[: len(stage.points), k] = stage.points
+    dots = {"mode": "lines+markers", "marker": {"size": 8 if len(history) < 30 else 3}, "showlegend": False}
+    traces = [
+        theme.CRITERION.line(steps, values, name="To come", opacity=0.2, **dots),
+        theme.CRITERION.line(steps[:step], values[:step], name="So far", **dots),
+    ]
+    shapes = [theme.CHOICE.vertical(step, panel, line={"width": 1}) for panel in range(1 + len(problem.controls))]
+    if baseline is not None and np.isfinite(baseline):
+        shapes.append(marks.horizontal(naive(problem), baseline, showlegend=True))
+    across = theme.axis("step", (-0.02 * len(history), 1.03 * len(history)), tickformat="d")
+    across |= {"dtick": 1} if len(history) < 10 else {}
+    upper = across | {"title": {"text": ""}, "showticklabels": False}
+    panels = [
+        (upper, _value_axis(criterion, np.append(values, np.nan if baseline is None else baseline), robust=False))
+    ]
+    for j, control in enumerate(problem.controls):
+        trail = dots | {"name": "Points", "opacity": 1, "line": {"width": 1.5, "shape": "hv"}, "cliponaxis": False}
+        traces.append(marks.bundle(YOURS, steps[:step], places[:, :step, j], **trail, **theme.on_panel(j + 1)))
+        padded = control.range + 0.06 * np.ptp(control.range) * np.array([-1, 1])
+        panels.append((across if control is problem.controls[-1] else upper, variable_axis(problem, control, padded)))
+    title = "The score and the points, step by step"
+    return theme.figure(traces, title=title, panels=panels, columns=1, shapes=shapes, grid={"ygap": 0.12})
+
+
+def _best(criterion: Criterion, values: Array) -> tuple[np.intp, ...]:
+    return np.unravel_index(np.nanargmax(values if criterion.maximize else -values), values.shape)
+
+
+def _scaled(criterion: Criterion, values: Array, robust: bool = True) -> tuple[Array, Array, bool]:
+    """The values as drawn, their limits, and whether they are logarithms, as suits a variance.
+
+    Nearly singular designs can be worse by any amount, so `robust` limits leave them out.
+    """
+    finite = values[np.isfinite(values)]
+    log = bool(not criterion.maximize and len(finite) and finite.min() > 0)
+    drawn = np.where(np.isfinite(values), np.log10(values) if log else values, np.nan)
+    low, high = (np.nanmin(drawn), np.nanmax(drawn)) if len(finite) else (0, 1)
+    if robust and len(finite):
+        first, third = np.nanquantile(drawn, [0.2, 0.8])
+        low, high = (
+            (max(low, 3 * first - 2 * high), high) if criterion.maximize else (low, min(high, 3 * third - 2 * low))
+        )
+    return drawn, np.array([low, max(high, low + 1e-6 * max(abs(low), 1))]), log
+
+
+def _value_axis(criterion: Criterion, values: Array, margin: float = 0.08, robust: bool = True) -> Spec:
+    _, limits, log = _scaled(criterion, values, robust)
+    limits = limits + margin * np.ptp(limits) * np.array([-0.6, 1])
+    title = f"{criterion.name} →" if criterion.maximize else f"← {criterion.name}"
+    return theme.axis(title, 10**limits if log else limits, log=log, nticks=6, tickformat=".3~g")
+
+
+def _heat(criterion: Criterion, values: Array, panel: int) -> Spec:
+    """The keywords of one panel's heatmap, on a scale that all the panels share."""
+    drawn, (low, high), log = _scaled(criterion, values)
+    z = np.nan_to_num(drawn[panel], nan=low if criterion.maximize else high).clip(low, high)
+    bar: Spec = {"tickformat": ".3~g", "ypad": 0}
+    if log:
+        ticks = np.linspace(low, high, 4)
+        bar |= {"tickvals": ticks.tolist(), "ticktext": [f"{10**tick:.2g}" for tick in ticks]}
+    hover = {"customdata": values[panel], "hovertemplate": "%{customdata:.3g} at (%{x:.3g}, %{y:.3g})<extra></extra>"}
+    colors = {"colorscale": theme.SEQUENTIAL, "reversescale": not criterion.maximize, "zmin": low, "zmax": high}
+    return {"z": z.astype(np.float32), "showscale": True, "colorbar": bar, **colors, **hover}
+
+
+def _on_map(style: Style, x: Array, y: Array) -> Spec:
+    return style.points(x, y, marker={"size": style.size + 3, "line": {"width": 1.5}})
+
+
+def _curve(
+    surface: Surface,
+    points: Mapping[Style, Array],
+    exact: Surface | None,
+    earlier: Surface | None,
+    span: ArrayLike | None,
+    title: str,
+) -> go.Figure:
+    problem, criterion, x = surface.problem, surface.criterion, surface.candidates.ravel()
+    layers: Sequence[tuple[Style, Surface | None, Spec]] = [
+        (theme.CRITERION, earlier, {"name": "Before", "opacity": 0.25, "line": {"width": 1.5}}),
+        (theme.EXACT, exact, {"name": "On the true code"}),
+        (theme.CRITERION, surface, {"showlegend": exact is not None, "name": "Emulator" if exact else "Criterion"}),
+    ]
+    shown = [(style, each, look) for style, each, look in layers if each and each.criterion is criterion]
+    traces = [style.line(x, each.values[0], **look) for style, each, look in shown]
+    span = [each.span for _, each, _ in shown] if span is None else span
+    axis, shapes = _value_axis(criterion, np.ravel(span), robust=False), []
+    floor = 10 ** axis["range"][0] if axis["type"] == "log" else axis["range"][0]
+    for style, rows in points.items():
+        on_curve = style.symbol == BEST.symbol
+        y = np.interp(rows[:, 0], x, surface.values[0]) if on_curve else np.full(len(rows), floor)
+        traces.append(style.points(rows[:, 0], y, marker={"size": style.size + 2}, cliponaxis=False))
+        shapes += [style.vertical(at, line={"width": 1}, opacity=0.6) for at in np.unique(rows)]
+    return theme.figure(traces, title=title, x=variable_axis(problem, problem.controls[0]), y=axis, shapes=shapes)

@@ -1,0 +1,150 @@
+"""What an emulator knows of a cheap code: maps over (x, θ), and a slice. Both call the code on a grid."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from calibviz.emulator import Emulator
+from calibviz.figures import marks, theme
+from calibviz.figures.densities import variable_axis
+from calibviz.figures.theme import Spec
+from calibviz.problem import Array, Problem
+from calibviz.study import Study
+
+REACH = float(stats.norm.ppf(0.975))  # half the width of a 95% band, in standard deviations
+_MAP_SIZE, _SLICE_SIZE = 49, 121
+_MAP_DOMAINS = [(0, 0.21), (0.232, 0.442), (0.511, 0.721), (0.79, 1)]  # colour bars stand in the wide gaps
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The plane along one control and one parameter, each given by its index, `through` a point (x, θ)."""
+
+    through: tuple[float, ...]
+    control: int = 0
+    parameter: int = 0
+
+    def axes(self, problem: Problem) -> list[int]:
+        """The two, as columns of (x, θ)."""
+        return [self.control, len(problem.controls) + self.parameter]
+
+    def grid(self, problem: Problem, size: int) -> tuple[Array, Array]:
+        """Rows of x and rows of θ whose pairs cover the plane."""
+        rows = np.tile(problem.inputs.inside(self.through, "The plane's point"), (size, 1))
+        for j in self.axes(problem):
+            rows[:, j] = problem.inputs[j].grid(size)
+        x, theta = np.hsplit(rows, [len(problem.controls)])
+        return x, theta
+
+    def offsets(self, problem: Problem, rows: Array, free: list[int]) -> Array:
+        """How far each row is from the point, as a share of the ranges, if the `free` columns do not count."""
+        gaps = problem.inputs.to_unit(rows) - problem.inputs.to_unit(np.array(self.through))
+        return np.linalg.norm(np.delete(gaps, free, axis=1), axis=1)
+
+    def on_slice(self, problem: Problem, rows: Array) -> Array:
+        """Which rows lie on the line through the point, along the control."""
+        return self.offsets(problem, rows, [self.control]) < 0.01
+
+
+def against_code(emulator: Emulator, problem: Problem, x: Array, theta: Array) -> tuple[Array, Array, Array]:
+    """The code, the emulator's mean and its sd at every pair of x (n, d) and θ (K, p), each (K, n)."""
+    rows = np.hstack([np.tile(x, (len(theta), 1)), np.repeat(theta, len(x), axis=0)])
+    mean, sd = np.reshape(emulator.predict(rows, return_std=True), (2, len(theta), len(x)))
+    return problem.mean(x, theta), mean, sd
+
+
+def emulator_maps(
+    study: Study, plane: Plane | None = None, *, truth: ArrayLike | None = None, truth_name: str = "Truth"
+) -> go.Figure:
+    """The code beside the emulator's mean, sd and error. Runs shrink and fade with their distance from the plane.
+
+    With `truth`, the measured points are marked at that θ, which is where the emulator has to be right.
+    """
+    problem, plane = study.problem, plane or _central(study.problem)
+    i, j = plane.axes(problem)
+    x, theta = plane.grid(problem, _MAP_SIZE)
+    code, mean, sd = against_code(study.emulator, problem, x, theta)
+    shared = {"colorscale": theme.SEQUENTIAL, "zmin": np.nanmin(code), "zmax": np.nanmax(code)}
+    worst = _round_up(np.nanmax(np.abs(mean - code)))
+    maps = {
+        "The code": (code, shared | {"showscale": False}),
+        "Emulator's mean": (mean, shared),
+        "Its uncertainty (sd)": (sd, {"colorscale": theme.UNCERTAINTY, "zmin": 0, "zmax": _round_up(sd.max())}),
+        "Its error (mean − code)": (mean - code, {"colorscale": theme.DIVERGING, "zmin": -worst, "zmax": worst}),
+    }
+    runs = _runs(study)
+    nearness = np.exp(-3 * plane.offsets(problem, runs[:, :-1], [i, j]))
+    fading = {"size": 5 + 5 * nearness, "opacity": 0.45 + 0.55 * nearness}
+    traces, panels, titles, shapes = [], [], [], []
+    for panel, ((title, (z, colors)), domain) in enumerate(zip(maps.items(), _MAP_DOMAINS, strict=True)):
+        on = theme.on_panel(panel)
+        look = {"showscale": True, "colorbar": {"x": domain[1], "ypad": 0, "tickformat": ".3~g"}} | colors | on
+        look["hovertemplate"] = "%{z:.3g} at (%{x:.3g}, %{y:.3g})<extra></extra>"
+        traces.append(theme.RUNS.heatmap(x[:, i], theta[:, plane.parameter], z.astype(np.float32), name=title, **look))
+        traces.append(theme.RUNS.points(runs[:, i], runs[:, j], marker=fading, **on))
+        across = variable_axis(problem, problem.inputs[i]) | {"domain": domain, "showgrid": False, "nticks": 5}
+        up = variable_axis(problem, problem.inputs[j]) | {"showgrid": False}
+        panels.append((across, up | {"title": {"text": ""}, "showticklabels": False} if panel else up))
+        titles.append(marks.panel_title(title, panel))
+        if panel in (1, 2):
+            rule = {"name": "The slice", "showlegend": panel == 1, "line": {"width": 1.5}}
+            shapes.append(marks.horizontal(theme.EMULATOR, plane.through[j], panel, **rule))
+    if truth is not None and len(measured := study.measurements[problem.controls.names[i]].unique()):
+        level = np.full(len(measured), np.ravel(truth)[plane.parameter])
+        look = {"name": f"Measured points, at the {theme.escape(truth_name.lower())}", "marker": {"size": 7}}
+        traces += [theme.MEASUREMENTS.points(measured, level, **look, **theme.on_panel(panel)) for panel in (0, 3)]
+    layout: Spec = {"grid": {}, "margin": {"t": 32}, "height": 340, "annotations": titles, "shapes": shapes}
+    return theme.figure(traces, panels=panels, **layout)
+
+
+def emulator_slice(
+    study: Study, plane: Plane | None = None, *, paths: int = 4, earlier: Emulator | None = None
+) -> go.Figure:
+    """Along the plane's control: the code, the mean, its 95% band, and functions that the code could be.
+
+    The mean of an `earlier` emulator is drawn faintly.
+    """
+    problem, plane = study.problem, plane or _central(study.problem)
+    i, j = plane.axes(problem)
+    x, sweep = plane.grid(problem, _SLICE_SIZE)
+    theta, along = np.array([plane.through[x.shape[1] :]]), x[:, i]
+    (code,), (mean,), (sd,) = against_code(study.emulator, problem, x, theta)
+    rows = np.hstack([x, np.repeat(theta, len(x), axis=0)])
+    style = replace(theme.EMULATOR, name="Mean")
+    traces = [style.band(along, mean - REACH * sd, mean + REACH * sd, name="95% band")]
+    if earlier is not None:
+        traces.append(theme.PRIOR.line(along, earlier.predict(rows), name="Before", showlegend=False, opacity=0.7))
+    traces += [
+        marks.bundle(style, along, study.emulator.sample_y(rows, paths).T, name="Paths"),
+        style.line(along, mean),
+        theme.EXACT.line(along, code, name="Code"),
+    ]
+    runs = _runs(study)
+    on_slice = runs[plane.on_slice(problem, runs[:, :-1])]
+    traces.append(theme.RUNS.points(on_slice[:, i], on_slice[:, -1], marker={"size": 11}, showlegend=False))
+    whole = problem.mean(x, sweep)  # so that the axis holds still as the slice moves over the plane
+    limits = np.array([np.nanmin(whole), np.nanmax(whole)])
+    return theme.figure(
+        traces,
+        title=f"Slice at {problem.inputs.names[j]} = {plane.through[j]:.3g}, with 95% band",
+        x=variable_axis(problem, problem.inputs[i]),
+        y=theme.axis(problem.label(problem.output), limits + 0.15 * np.ptp(limits) * np.array([-1, 1])),
+    )
+
+
+def _central(problem: Problem) -> Plane:
+    return Plane(tuple(problem.inputs.quantile(np.full(len(problem.inputs), 0.5))))
+
+
+def _runs(study: Study) -> Array:
+    """Rows (x, θ, result) of the runs that have one."""
+    return study.runs[[*study.problem.inputs.names, study.problem.output]].dropna().to_numpy()
+
+
+def _round_up(value: float) -> float:
+    """To 1, 2 or 5 times a power of ten, so that a colour scale holds still under small changes."""
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(value or 1))
+    return float(steps[np.searchsorted(steps, value)])

@@ -1,0 +1,31 @@
+"""Small parts of figures, in the theme's styles."""
+
+from typing import Any
+
+import numpy as np
+
+from calibviz.figures import theme
+from calibviz.figures.theme import Spec, Style
+from calibviz.problem import Array
+
+
+def horizontal(style: Style, y: float, panel: int = 0, **changes: Any) -> Spec:
+    """A rule across a panel, as a shape."""
+    on = theme.on_panel(panel)
+    turned = {"xref": f"{on['xaxis']} domain", "yref": on["yaxis"], "x0": 0, "x1": 1, "y0": float(y), "y1": float(y)}
+    return style.vertical(0, panel, **turned, **changes)
+
+
+def bundle(style: Style, x: Array, curves: Array, **changes: Any) -> Spec:
+    """Thin curves (count, len(x)) as one trace, broken by NaN: traces are what costs time in a browser."""
+    broken = np.column_stack([curves, np.full(len(curves), np.nan)]).ravel().astype(np.float32)
+    look = {"line": {"width": 0.8, "dash": "solid"}, "opacity": 0.5, "hoverinfo": "skip"}
+    return style.line(np.tile(np.append(x, np.nan), len(curves)), broken, **theme.merged(look, changes))
+
+
+def panel_title(text: str, panel: int, **font: Any) -> Spec:
+    """An annotation above a panel's left corner."""
+    on = theme.on_panel(panel)
+    corner = {"xref": f"{on['xaxis']} domain", "yref": f"{on['yaxis']} domain", "x": 0, "y": 1, "yshift": 2}
+    anchors = {"xanchor": "left", "yanchor": "bottom", "showarrow": False}
+    return {"text": theme.escape(text), "font": {"size": 14, "weight": 600} | font, **corner, **anchors}

@@ -1,0 +1,140 @@
+"""What a design would measure, and the posteriors that it gives. These figures call the code."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+
+from calibviz.figures import marks, theme
+from calibviz.figures.densities import variable_axis
+from calibviz.figures.fits import control_pairs, output_limits
+from calibviz.figures.theme import Spec, Style
+from calibviz.inference import marginals
+from calibviz.inference.posterior import Posterior
+from calibviz.problem import Array, Model, Problem
+
+Posteriors = Mapping[Style, Posterior]
+
+
+def prior_curves(problem: Problem, points: Array, *, model: Model | None = None, title: str = "") -> go.Figure:
+    """For one control: the code, or a `model` of it, at draws of θ from the prior, with `points` as rules."""
+    x, theta = problem.controls[0].grid(81), problem.parameters.sample(32, np.random.default_rng(0))
+    return theme.figure(
+        [marks.bundle(theme.PRIOR, x, (model or problem).mean(x[:, None], theta), opacity=0.8, showlegend=False)],
+        title=title or "The output for 32 values of θ from the prior",
+        x=variable_axis(problem, problem.controls[0]),
+        y=theme.axis(problem.label(problem.output), output_limits(problem, np.empty(0))),
+        shapes=[theme.MEASUREMENTS.vertical(at) for at in np.unique(points)],
+    )
+
+
+def crossings(
+    posterior: Posterior, *, truth: ArrayLike | None = None, truth_name: str = "Truth", title: str = ""
+) -> go.Figure:
+    """For one parameter: the posterior lies where the output at each measured point, against θ, meets its value."""
+    problem, data = posterior.problem, posterior.measurements
+    theta = problem.parameters[0].grid(161)
+    curves, ends = problem.mean(data.x, theta[:, None]).T, theta[[0, -1]]
+    reach = 2 * np.sqrt(posterior.likelihood.noise_variance(posterior.samples[:1]).max())
+    values, density = posterior.marginal(0)
+    traces = [theme.MEASUREMENTS.band(ends, [y - reach] * 2, [y + reach] * 2, name="Noise") for y in data.y]
+    traces += [
+        marks.bundle(theme.MEASUREMENTS, ends, np.repeat(data.y[:, None], 2, 1), name="Measured", opacity=1),
+        marks.bundle(theme.CRITERION, theta, curves, name="Code", opacity=1, line={"width": 2}),
+        theme.EXACT.area(values, density, name="Posterior", yaxis="y2", line={"dash": "solid", "width": 2}),
+    ]
+    low, high = min(curves.min(), data.y.min() - reach), max(curves.max(), data.y.max() + reach)
+    return theme.figure(
+        traces,
+        title=title,
+        x=variable_axis(problem, problem.parameters[0]),
+        # The lowest third is left to the posterior.
+        y=theme.axis(problem.label(problem.output), (low - 0.55 * (high - low), high + 0.05 * (high - low))),
+        yaxis2=theme.axis("", (0, 3.2 * density.max()), overlaying="y", visible=False),
+        shapes=_truth_rules(truth, truth_name, 1),
+    )
+
+
+def posterior_ridges(
+    posteriors: Posteriors, *, truth: ArrayLike | None = None, truth_name: str = "Truth", title: str = ""
+) -> go.Figure:
+    """A row for each posterior and a panel for each parameter: the density ÷ its peak, with the 95% set as a bar."""
+    problem, traces, panels = _problem(posteriors), [], []
+    for j, limits in enumerate(_limits(posteriors, truth)):
+        for row, (style, posterior) in enumerate(posteriors.items()):
+            values, density = posterior.marginal(j)
+            edge = {"line": {"width": 1.5, "color": style.color}} | theme.on_panel(j)
+            traces.append(style.band(values, 0 * values - row, 0.8 * density / density.max() - row, **edge))
+            bars = np.ravel([(*piece, np.nan) for piece in marginals.highest_density(values, density, 0.95)])
+            thick = {"line": {"width": 5, "dash": "solid"}, "name": f"{style.name}: 95% set"} | theme.on_panel(j)
+            traces.append(style.line(bars, 0 * bars - row, showlegend=False, **thick))
+        rows = {"tickvals": [0.3 - row for row in range(len(posteriors))], "ticktext": [s.name for s in posteriors]}
+        hidden = {"showgrid": False, "showline": False, "ticks": "", "showticklabels": not j}
+        up = theme.axis("", (0.75 - len(posteriors), 0.9), **rows, **hidden)
+        panels.append((variable_axis(problem, problem.parameters[j], limits), up))
+    shapes = _truth_rules(truth, truth_name, len(panels))
+    return theme.figure(traces, title=title, panels=panels, shapes=shapes, grid={"xgap": 0.08})
+
+
+def posterior_regions(
+    posteriors: Posteriors,
+    *,
+    truth: ArrayLike | None = None,
+    truth_name: str = "Truth",
+    limits: Array | None = None,
+    title: str = "",
+) -> go.Figure:
+    """The 95% region of each posterior, for the first parameter against each of the others."""
+    problem, traces = _problem(posteriors), []
+    limits = _limits(posteriors, truth) if limits is None else limits
+    axes = [variable_axis(problem, *each) for each in zip(problem.parameters, limits, strict=True)]
+    for j in range(1, len(axes)):
+        on = theme.on_panel(j - 1) | {"showlegend": False}
+        for style, posterior in posteriors.items():
+            x, y, density, (level,) = posterior.pair(0, j, levels=[0.95])
+            # A rim of zeros closes a region that reaches the edge of the prior.
+            x, y = (np.r_[2 * axis[0] - axis[1], axis, 2 * axis[-1] - axis[-2]] for axis in (x, y))
+            z = np.pad(density / level, 1).astype(np.float32)
+            region = style.contours(x, y, z, 1, line={"width": 2}, fillcolor=theme.translucent(style.color, 0.12), **on)
+            traces.append(region | {"contours": {"type": "constraint", "operation": "<", "value": 1}})
+        if truth is not None:
+            traces.append(theme.TRUTH.points(*np.ravel(truth)[[0, j], None], name=truth_name, **on))
+    return theme.figure(traces, title=title, panels=[(axes[0], axis) for axis in axes[1:]])
+
+
+def measured_designs(posteriors: Posteriors, *, truth: ArrayLike | None = None, title: str = "") -> go.Figure:
+    """The measurements behind each posterior: with one control, their values and the true curve; else their places."""
+    problem, traces = _problem(posteriors), []
+    axes = [variable_axis(problem, control) for control in problem.controls]
+    y = np.concatenate([posterior.measurements.y for posterior in posteriors.values()])
+    axes.append(theme.axis(problem.label(problem.output), output_limits(problem, y)))
+    if truth is not None and len(problem.controls) == 1:
+        x = problem.controls[0].grid(121)
+        real = problem.mean(x[:, None], problem.parameters.rows(truth, "truth"))[0]
+        traces.append(theme.TRUTH.line(x, real, showlegend=False))
+    pairs = control_pairs(problem) or [(0, 1)]
+    for panel, (i, j) in enumerate(pairs):
+        for rank, (style, posterior) in reversed(list(enumerate(posteriors.items()))):
+            rows = np.column_stack([posterior.measurements.x, posterior.measurements.y])
+            look = {"legendrank": rank} | theme.on_panel(panel)
+            traces.append(replace(style, size=style.size + 2).points(rows[:, i], rows[:, j], **look))
+    return theme.figure(traces, title=title, panels=[(axes[i], axes[j]) for i, j in pairs])
+
+
+def _problem(posteriors: Posteriors) -> Problem:
+    return next(iter(posteriors.values())).problem
+
+
+def _limits(posteriors: Posteriors, truth: ArrayLike | None) -> Array:
+    """For each parameter, a range that holds all the posteriors and the truth."""
+    ends = np.vstack([posterior.interval(0.998).T for posterior in posteriors.values()])
+    ends = ends if truth is None else np.vstack([ends, np.ravel(truth)])
+    margin = 0.06 * np.ptp(ends, axis=0)
+    return np.column_stack([ends.min(axis=0) - margin, ends.max(axis=0) + margin])
+
+
+def _truth_rules(truth: ArrayLike | None, name: str, panels: int) -> list[Spec]:
+    values = [] if truth is None else np.ravel(truth)[:panels]
+    return [theme.TRUTH.vertical(value, j, name=name, showlegend=not j) for j, value in enumerate(values)]
