@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import numpy as np
+import psutil
 
 PATIENCE = 120  # seconds; generous, because machines that run tests are often busy
 
@@ -54,6 +55,27 @@ class Server:
         query = urlencode({key: value for key, value in query.items() if value is not None})
         return f"{self.link}{'&' if '?' in self.link else '?'}{query}"
 
+    def family(self):
+        server = psutil.Process(self.process.pid)
+        return [server, *server.children(recursive=True)]
+
+    def wait_until_quiet(self):
+        """Until the server and its kernels have used almost no CPU for longer than a spare kernel is put off."""
+
+        def used():
+            return sum(sum(process.cpu_times()[:2]) for process in self.family())
+
+        def quiet():
+            before = used()
+            time.sleep(2.5)
+            return abs(used() - before) < 0.15
+
+        eventually(quiet, "the server to be quiet")
+
+    def kill(self):
+        for process in self.family():
+            process.kill()
+
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(PATIENCE)
@@ -66,13 +88,15 @@ class Server:
         self._folder.cleanup()
 
 
-def serve(*arguments, program=(sys.executable, "-m", "calibviz"), **options):
+def serve(*arguments, **options):
+    program = [sys.executable, "-P", "-m", "calibviz"]  # -P keeps the working directory off the path
     return Server([*program, "serve", "--port", "0", "--no-browser", *arguments], **options)
 
 
 def launch_chromium(playwright):
     path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    return path and playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+    no_internet = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    return path and playwright.chromium.launch(executable_path=path, args=["--disable-gpu", no_internet])
 
 
 _SETTLE = """async () => {

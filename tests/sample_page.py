@@ -47,6 +47,8 @@ class Sample(ExamplePage):
     def refresh(self):
         height, step, points, mode = self.height.value, self.player.position, self.points, self.work.value
 
+        controls.set_visible(self.map, self.show_truth)
+
         def work(job):
             while mode == "endless":
                 job.progress(0.4, "Waiting")

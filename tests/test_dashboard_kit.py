@@ -176,6 +176,16 @@ def test_only_changed_charts_are_redrawn(tab):
     assert tab.wait_idle().trace("Wave", "Emulator posterior")["y"].max() < 4.9
 
 
+def test_a_chart_can_be_hidden_and_its_neighbour_takes_the_room(tab):
+    def width():
+        return tab.chart("Wave").locator(".main-svg").first.bounding_box()["width"]
+
+    shared = width()
+    assert not tab.set("Reveal the truth", False).chart("Map").is_visible()
+    assert width() > 1.9 * shared
+    assert tab.set("Reveal the truth", True).chart("Map").is_visible()
+
+
 def test_clicks_on_empty_space_arrive_in_data_coordinates_by_mouse_and_keyboard(tab):
     tab.click_at("Dots", 0.3, 2).click_at("Dots", 100, 0.2, panel=1)
     linear, logarithmic = ([*trace["x"], *trace["y"]] for trace in tab.traces("Dots"))

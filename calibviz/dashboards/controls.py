@@ -159,7 +159,9 @@ def fill(box: widgets.Box, children: Iterable[widgets.Widget]) -> None:
 
 
 def set_visible(widget: widgets.DOMWidget, visible: bool) -> None:
-    if visible:
+    if isinstance(widget, Chart):  # an anywidget stops following its classes once it is shown
+        widget.layout.display = None if visible else "none"
+    elif visible:
         widget.remove_class("cv-hidden")
     else:
         widget.add_class("cv-hidden")

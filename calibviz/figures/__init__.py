@@ -1,10 +1,12 @@
 """Pure functions from results to plotly figures. They need no widgets and no running server."""
 
 from calibviz.figures.checks import chains, leave_one_out
+from calibviz.figures.comparison import comparison
 from calibviz.figures.densities import corner, prior_posterior
 from calibviz.figures.design import Surface, criterion_surface, design_scores, pair_surface, search_path
 from calibviz.figures.emulator import Plane, emulator_maps, emulator_slice
 from calibviz.figures.fits import fit
+from calibviz.figures.slides import save_steps, step
 
 __all__ = [
     "Plane",

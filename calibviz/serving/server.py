@@ -93,8 +93,10 @@ class _Server(Voila):
             task.cancel()
         self.log.setLevel(logging.CRITICAL)
         loop.run_until_complete(asyncio.gather(*pending, return_exceptions=True))
-        self.kernel_manager._pools.clear()
-        loop.run_until_complete(self.kernel_manager.shutdown_all(now=True))
+        # One by one, since Voilà's shutdown_all would wait for the tasks just cancelled.
+        kernels = map(self.kernel_manager.get_kernel, self.kernel_manager.list_kernel_ids())
+        stops = [loop.create_task(kernel.shutdown_kernel(now=True)) for kernel in kernels]
+        loop.run_until_complete(asyncio.gather(*stops, return_exceptions=True))
 
 
 def serve(
