@@ -12,6 +12,7 @@ __all__ = [
     "Plane",
     "Surface",
     "chains",
+    "comparison",
     "corner",
     "criterion_surface",
     "design_scores",
@@ -21,5 +22,7 @@ __all__ = [
     "leave_one_out",
     "pair_surface",
     "prior_posterior",
+    "save_steps",
     "search_path",
+    "step",
 ]

@@ -1,0 +1,96 @@
+"""The method beside the naive plan: where each measures, and the intervals that each ends with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import plotly.graph_objects as go
+
+from calibviz.figures import marks, theme
+from calibviz.figures.densities import variable_axis
+from calibviz.figures.fits import control_pairs
+from calibviz.figures.scenes import Outline
+from calibviz.figures.theme import Spec
+from calibviz.inference import marginals
+from calibviz.problem import Array, Model, Problem
+
+METHOD, NAIVE = replace(theme.EMULATOR, name="The method"), replace(theme.BASELINE, name="Naive plan")
+
+
+def designs(problem: Problem, model: Model, chosen: Array, naive: Array, *, title: str = "") -> go.Figure:
+    """Chosen and naive points. With one control they lie on the model's curves for θ drawn from the prior."""
+    controls = problem.controls
+    places, counts = _piles(problem, chosen)
+    repeats = {"mode": "markers+text", "text": [f"{n}×" if n > 1 else "" for n in counts], "textposition": "top center"}
+    cross = {"marker": {"size": 9}, "name": "Naive"}
+    if len(controls) > 1:
+        traces, panels = [], []
+        for k, (i, j) in enumerate(control_pairs(problem)):
+            on = theme.on_panel(k)
+            traces.append(NAIVE.points(naive[:, i], naive[:, j], **cross, **on))
+            traces.append(theme.MEASUREMENTS.points(places[:, i], places[:, j], name="Chosen", **repeats, **on))
+            panels.append((variable_axis(problem, controls[i]), variable_axis(problem, controls[j])))
+        return theme.figure(traces, title=title, panels=panels)
+    x = controls[0].grid(60)
+    curves = model.mean(x[:, None], problem.parameters.sample(16, np.random.default_rng(0)))
+    low, span = curves.min(), np.ptp(curves)
+    traces = [
+        marks.bundle(theme.PRIOR, x, curves, name="Prior", opacity=0.7),
+        theme.MEASUREMENTS.points(places[:, 0], np.full(len(places), low - 0.22 * span), name="Chosen", **repeats),
+        NAIVE.points(naive[:, 0], np.full(len(naive), low - 0.37 * span), **cross),
+    ]
+    up = theme.axis(problem.label(problem.output), (low - 0.47 * span, low + 1.05 * span))
+    return theme.figure(traces, title=title, x=variable_axis(problem, controls[0]), y=up)
+
+
+def credible_set(outline: Outline, j: int, level: float) -> list[tuple[float, float]]:
+    """The shortest set of parameter j with this much mass: several intervals if there are several modes."""
+    return marginals.highest_density(*outline.marginals[j], level)
+
+
+def intervals(
+    method: Sequence[Outline],
+    naive: Sequence[Outline],
+    level: float = 0.95,
+    *,
+    truth: Array | None = None,
+    truth_name: str = "Truth",
+    title: str = "",
+) -> go.Figure:
+    """Each plan's posterior over its credible set. A plan is (its posterior, the exact one for its measurements)."""
+    problem = method[0].posterior.problem
+    traces, panels, shapes = [], [], []
+    for j, variable in enumerate(problem.parameters):
+        on, ends = theme.on_panel(j), [] if truth is None else [truth[j]]
+        for floor, style, (found, exact) in [(1.0, METHOD, method), (0.0, NAIVE, naive)]:
+            (at, height), (exact_at, exact_height) = (_ridge(each, j, floor) for each in (found, exact))
+            bars = np.ravel([(*piece, np.nan) for piece in credible_set(found, j, level)])
+            bar: Spec = {"mode": "lines+markers", "line": {"width": 5, "dash": "solid"}, "showlegend": False}
+            tips = {"symbol": "line-ns", "size": 9, "line": {"width": 2, "color": style.color}}
+            traces += [
+                style.band(at, np.full(len(at), floor), height, **on),
+                style.line(at, height, line={"width": 2}, **on),
+                theme.EXACT.line(exact_at, exact_height, name="Exact", line={"width": 1.5}, **on),
+                style.line(bars, np.full(len(bars), floor - 0.12), name=f"{style.name}: set", marker=tips, **bar, **on),
+            ]
+            ends += [at[0], at[-1], exact_at[0], exact_at[-1]]
+        if truth is not None:
+            shapes.append(theme.TRUTH.vertical(truth[j], j, name=truth_name, layer="below"))
+        margin = 0.03 * np.ptp(ends)
+        across = variable_axis(problem, variable, (min(ends) - margin, max(ends) + margin)) | {"nticks": 5}
+        panels.append((across, theme.axis("", (-0.28, 1.76), visible=False)))
+    layout: Spec = {"meta": {"gap_pixels": [22, 0]}, "margin": {"l": 16}}
+    return theme.figure(traces, title=title, panels=panels, shapes=shapes, **layout)
+
+
+def _ridge(outline: Outline, j: int, floor: float) -> tuple[Array, Array]:
+    at, density = outline.marginals[j]
+    return at, floor + 0.68 * density / density.max()
+
+
+def _piles(problem: Problem, x: Array) -> tuple[Array, np.ndarray]:
+    """Points too close to tell apart on a chart, as one place with a count."""
+    unit = problem.controls.to_unit(x)
+    first = (np.abs(unit[:, None] - unit).max(axis=2) < 0.025).argmax(axis=1)
+    leaders, counts = np.unique(first, return_counts=True)
+    return x[leaders], counts

@@ -1,0 +1,88 @@
+"""A study's steps, one at a time or all in one offline HTML file with a slider."""
+
+import html
+import os
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+from plotly.io.json import to_json_plotly
+from plotly.offline import get_plotlyjs
+
+from calibviz.figures import steps
+from calibviz.figures.scenes import Backdrop, Outline, Scene, Scores, Snapshot
+from calibviz.inference.posterior import Posterior
+from calibviz.problem.runtime import reporting
+from calibviz.study import Study
+
+MOST_STEPS = 300  # a step adds about 0.1 MB to the file
+
+
+def step(
+    study: Study, index: int = -1, *, exact: Posterior | None = None, truth: ArrayLike | None = None
+) -> dict[str, go.Figure]:
+    """One step of `study.history` as four figures: "Alpha", "Beta", "Runs" and "Posterior", before its run."""
+    scores, now = Scores(study.replay(index)), Snapshot(study.before(index), exact)
+    scene = Scene(_backdrop(study, now, exact, truth), [now], scores, beat=2)
+    return {label: chart(scene) for label, chart in steps.CHARTS.items() if chart is not steps.distance}
+
+
+def save_steps(
+    study: Study,
+    path: str | os.PathLike[str],
+    *,
+    exact: Posterior | None = None,
+    truth: ArrayLike | None = None,
+    title: str = "The next run",
+    overwrite: bool = False,
+) -> None:
+    """Write every step of `study.history` to an HTML file that needs neither Python nor a network.
+
+    It never calls the code. For a cheap one, pass `exact=study.posterior(exact=True)`; otherwise the distance shown
+    is the emulator's own estimate. An existing file is kept, unless `overwrite`.
+    """
+    if not 0 < len(study.history) <= MOST_STEPS:
+        raise ValueError(
+            f"This study has {len(study.history)} steps, and a file holds 1 to {MOST_STEPS}. refine() makes steps, "
+            "and study.before(n) keeps the first n."
+        )
+    if Path(path).exists() and not overwrite:
+        raise FileExistsError(f"{path} exists already. Choose another path, or pass overwrite=True.")
+    Path(path).write_text(document(_scenes(study, exact, truth), title), encoding="utf-8")
+
+
+def document(scenes: Iterable[Scene], title: str) -> str:
+    """The HTML file. A figure that several scenes share is stored once."""
+    figures: dict[str, int] = {}
+    slides = []
+    for scene in scenes:
+        drawn = [to_json_plotly(chart(scene)) for chart in steps.CHARTS.values()]
+        slides.append({"words": scene.caption, "charts": [figures.setdefault(each, len(figures)) for each in drawn]})
+    # plotly's JSON escapes <, > and /, so no name can close the script that holds it.
+    return Template((files(__package__) / "slides.html").read_text(encoding="utf-8")).substitute(
+        title=html.escape(title), plotly=get_plotlyjs(), figures=f"[{','.join(figures)}]", slides=to_json_plotly(slides)
+    )
+
+
+def _backdrop(study: Study, first: Snapshot, exact: Posterior | None, truth: ArrayLike | None) -> Backdrop:
+    goal = Outline(exact or study.posterior(mcmc=False))
+    theta = None if truth is None else study.problem.parameters.rows(truth, "truth")[0]
+    return Backdrop(goal, first, len(study.runs), theta)
+
+
+def _scenes(study: Study, exact: Posterior | None, truth: ArrayLike | None) -> Iterator[Scene]:
+    progress, study = study.progress, study.copy()
+    study.progress = False  # one bar for the whole file
+    snapshots, earlier = [Snapshot(study.before(0), exact)], None
+    backdrop, count = _backdrop(study, snapshots[0], exact, truth), len(study.history)
+    with reporting(progress, "Drawing the steps") as report:
+        for index in range(count):
+            report(index / count)
+            scores = Scores(study.replay(index))
+            yield from (Scene(backdrop, snapshots, scores, beat, earlier) for beat in (1, 2))
+            snapshots = [*snapshots, Snapshot(study.before(index + 1) if index + 1 < count else study, exact)]
+            earlier = scores
+    yield Scene(backdrop, snapshots, scores, beat=3)

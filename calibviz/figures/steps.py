@@ -1,0 +1,248 @@
+"""The five charts of one step of the numerical design. Their axes hold still from step to step."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from calibviz.figures import theme
+from calibviz.figures.densities import variable_axis
+from calibviz.figures.scenes import Outline, Scene
+from calibviz.figures.theme import Spec, Style
+from calibviz.problem import Array, Problem
+
+YOURS = Style("Your choice", theme.LIKELIHOOD.color, "dot", "pentagon", width=2, size=15)
+_EARLIER = replace(theme.EMULATOR, name="Before", width=1.2, opacity=0.45)
+_UNLISTED: Spec = {"showlegend": False, "hoverinfo": "skip"}
+_BARE: Spec = {"showgrid": False}  # a grid would show through a heatmap
+_SCALED = theme.axis("", (0, 1.12), tickvals=[0, 0.5, 1])
+
+
+def alpha(scene: Scene) -> go.Figure:
+    """α with its maximum, over the posterior: a curve, a heatmap, or slices through the maximum."""
+    problem, scores, own = scene.problem, scene.scores, scene.own
+    space, hidden = problem.parameters, scene.hidden and scene.beat == 1
+    axes = [variable_axis(problem, variable) for variable in space]
+    picks = [] if hidden else [(theme.CHOICE, scores.best), *([(YOURS, own)] if own else [])]
+    scaled = _scaled(np.append(scores.alpha, [pick.alpha for _, pick in picks]))
+    values, heights = scaled[: scores.alpha.size].reshape(scores.alpha.shape), scaled[scores.alpha.size :]
+    title = "① Your turn: click a θ" if hidden else "① First θ, where α(θ) peaks"
+    if len(space) == 2:
+        shades: Spec = {"zmin": 0, "zmax": 1, "name": "α", "showscale": True, "colorbar": _bar("α", {0: "0", 1: "max"})}
+        z = np.zeros_like(values) if hidden else values
+        traces = [theme.CRITERION.heatmap(scores.axes[0], scores.axes[1], z.astype(np.float32), **shades)]
+        traces.append(_region(theme.EMULATOR, scene.now, 0))
+        traces += [style.points(*pick.theta[:, None]) for style, pick in picks]
+        return theme.figure(traces, title=title, x=axes[0] | _BARE, y=axes[1] | _BARE, showlegend=False)
+    traces, shapes = [], []
+    for j, (at, density) in enumerate(scene.now.marginals):
+        on = theme.on_panel(j)
+        traces.append(theme.EMULATOR.area(at, 0.45 * density / density.max(), line={"width": 1}, **_UNLISTED, **on))
+        if not hidden:
+            traces.append(theme.CRITERION.area(scores.axes[j], values[j], name="α", **on))
+        for (style, pick), height in zip(picks, heights, strict=True):
+            traces.append(style.points([pick.theta[j]], [height], **on))
+            shapes.append(style.vertical(pick.theta[j], j, y1=float(height) / 1.12))
+    if len(space) > 1 and not hidden:
+        title += ": slices"
+    return theme.figure(traces, title=title, shapes=shapes, showlegend=False, **_side_by_side(axes, "α, scaled"))
+
+
+def beta(scene: Scene) -> go.Figure:
+    """β over the measured points at the chosen θ. Until beat 2 it shows the last step's, faded."""
+    problem, scores, pick = scene.problem, scene.scores, scene.pick
+    x, y = beta_places(scores.x)
+    shown = scene.beat > 1 and not scene.hidden
+    title = "② Then x, where β(x, θ′) peaks" if shown else "② Next: at which measured x?"
+    title = "② Your turn: click an x" if scene.beat == 2 and scene.hidden else title
+    faded = scene.earlier.best.beta if scene.earlier and scene.beat == 1 and len(scene.earlier.x) == len(x) else None
+    values = pick.beta if shown else faded
+    chosen = (YOURS if scene.outcomes else theme.CHOICE, pick.point)
+    marks = [(theme.CHOICE, int(pick.beta.argmax()))] * bool(scene.outcomes) + [chosen] if shown else []
+    small = {"marker": {"size": 7}}
+    traces = []
+    heights = np.zeros(len(x)) if values is None else _scaled(values)
+    if values is not None:
+        style = replace(theme.CRITERION, name="β", symbol="circle", opacity=1 if shown else 0.22)
+        hover = {"customdata": values, "hovertemplate": "β = %{customdata:.3g}<extra></extra>"}
+        if y is None:
+            stems = np.column_stack([0 * heights, heights, np.full(len(x), np.nan)]).ravel()
+            traces += [style.line(np.repeat(x, 3), stems, **_UNLISTED), style.points(x, heights, **hover)]
+        else:
+            traces.append(style.points(x, y, marker={"size": 7 + 21 * np.sqrt(heights), "opacity": 0.55}, **hover))
+    traces.append(theme.MEASUREMENTS.points(x, 0 * x if y is None else y, **small))
+    traces += [style.points([x[i]], [(heights if y is None else y)[i]]) for style, i in marks]
+    across = _padded(problem, 0) if len(problem.controls) <= 2 else theme.axis("measured point", (0, len(x) + 1))
+    up = _padded(problem, 1) if y is not None else theme.merged(_SCALED, {"title": {"text": "β, scaled"}})
+    return theme.figure(traces, title=title, x=across, y=up, showlegend=False)
+
+
+def beta_places(x: Array) -> tuple[Array, Array | None]:
+    """Where `beta` draws the measured points: along the control, on the plane of two, or else by number."""
+    if x.shape[1] > 2:
+        return np.arange(1.0, len(x) + 1), None
+    return x[:, 0], x[:, 1] if x.shape[1] == 2 else None
+
+
+def runs(scene: Scene) -> go.Figure:
+    """The runs so far and the next one, over the emulator's uncertainty."""
+    backdrop, scores, (control, parameter) = scene.backdrop, scene.scores, scene.backdrop.plane
+    extra = []
+    if scene.beat < 3 and not (scene.hidden and scene.beat == 1):
+        style, theta = YOURS if scene.own else theme.CHOICE, scene.pick.theta[parameter]
+        rings = {"size": 6, "symbol": "circle", "color": theme.PAPER, "line": {"color": style.color, "width": 1.5}}
+        line = {
+            "name": "Candidates",
+            "mode": "lines+markers",
+            "marker": rings,
+            "line": {"width": 1},
+            "cliponaxis": False,
+        }
+        extra.append(style.line(np.sort(scores.x[:, control]), np.full(len(scores.x), theta), **line, **_UNLISTED))
+    if scene.beat == 2 and not scene.hidden:
+        for style, pick in [(theme.CHOICE, scores.best), *([(YOURS, scene.own)] if scene.own else [])]:
+            extra.append(style.points([scores.x[pick.point, control]], [pick.theta[parameter]]))
+    return run_plane(
+        scene.problem,
+        scene.now.runs,
+        len(backdrop.first.runs),
+        scene.now.doubt(*backdrop.plane),
+        ceiling=backdrop.first.doubt(*backdrop.plane)[2].max(),
+        plane=backdrop.plane,
+        extra=extra,
+        title=f"{len(scene.now.runs)} runs, over the emulator's sd",
+    )
+
+
+def run_plane(
+    problem: Problem,
+    rows: Array,
+    initial: int,
+    doubt: tuple[Array, Array, Array],
+    *,
+    ceiling: float,
+    plane: tuple[int, int] = (0, 0),
+    extra: Sequence[Spec] = (),
+    title: str = "",
+) -> go.Figure:
+    """Runs on the (x, θ) plane: the first `initial` hollow, the chosen ones solid. `doubt` is in units of σ."""
+    x, theta, sd = doubt
+    top = max(ceiling, 1.0)
+    ticks = {np.log1p(value): f"{value:g}σ" for value in (0, 1, 10, 100, 1000, 10_000) if value <= top}
+    look = {"colorscale": theme.UNCERTAINTY, "zmin": 0, "zmax": float(np.log1p(top)), "showscale": True}
+    across, up = rows[:, plane[0]], rows[:, len(problem.controls) + plane[1]]
+    hollow = {"size": 7, "color": theme.PAPER, "line": {"color": theme.RUNS.color, "width": 1.3}}
+    shading = np.log1p(sd).astype(np.float32)
+    traces = [
+        theme.RUNS.heatmap(x, theta, shading, name="Emulator's sd", colorbar=_bar("", ticks), hoverinfo="skip", **look),
+        theme.RUNS.points(across[:initial], up[:initial], name="First runs", marker=hollow),
+        theme.RUNS.points(across[initial:], up[initial:], name="Chosen runs", marker={"size": 10}),
+        *extra,
+    ]
+    axes = variable_axis(problem, problem.controls[plane[0]]), variable_axis(problem, problem.parameters[plane[1]])
+    return theme.figure(traces, title=title, x=axes[0] | _BARE, y=axes[1] | _BARE, showlegend=False)
+
+
+def closing_in(scene: Scene) -> go.Figure:
+    """The posterior, the one before it and the exact one: over the whole range and close up, or each parameter's."""
+    problem, backdrop, goal = scene.problem, scene.backdrop, scene.backdrop.goal
+    space, truth = problem.parameters, backdrop.truth
+    layers: list[tuple[Style, Outline]] = [(_EARLIER, each) for each in scene.snapshots[-2:-1]]
+    layers += [(theme.EMULATOR, scene.now), *([(theme.EXACT, goal)] if goal.posterior.exact else [])]
+    traces, shapes, title = [], [], "The posterior: whole range and close-up"
+    if len(space) == 2:
+        panels = []
+        for k, limits in enumerate([space.ranges, goal.close_up]):
+            traces += [_region(style, each, k) for style, each in layers if k or style is not _EARLIER]
+            if truth is not None:
+                star = {"name": backdrop.truth_name, "marker": {"size": 11 if k else 7}, "cliponaxis": True}
+                traces.append(theme.TRUTH.points(truth[:1], truth[1:], **star, **theme.on_panel(k)))
+            across, up = (
+                variable_axis(problem, v, ends) | {"nticks": 6} for v, ends in zip(space, limits, strict=True)
+            )
+            panels.append((across, up | {"title": {"text": ""}} if k else up))
+        traces += [style.line([np.nan], [np.nan]) for style, _ in layers if style is not _EARLIER]  # for the legend
+        shapes.append(_frame(*goal.close_up))
+        layout: Spec = {"panels": panels, "meta": {"gap_pixels": [48, 0]}}
+        return theme.figure(traces, title="The posterior's 95% region, and a close-up", shapes=shapes, **layout)
+    views = [(0, space.ranges[0]), (0, goal.close_up[0])] if len(space) == 1 else list(enumerate(space.ranges))
+    for k, (j, _) in enumerate(views):
+        for style, each in layers:
+            at, density = each.marginals[j]
+            whole = len(space) == 1 and k == 0  # where a wide posterior would be flat beside the exact needle
+            peak = (density if whole else goal.marginals[j][1]).max()
+            draw = style.area if style is theme.EMULATOR else style.line
+            traces.append(draw(at, density / peak, showlegend=style is not _EARLIER, **theme.on_panel(k)))
+        if truth is not None:
+            shapes.append(theme.TRUTH.vertical(truth[j], k, name=backdrop.truth_name, showlegend=not k, layer="below"))
+    axes = [variable_axis(problem, space[j], limits) | {"nticks": 6} for j, limits in views]
+    layout = _side_by_side(axes, "density", theme.axis("", (0, 1.35), showticklabels=False, ticks="", showgrid=False))
+    return theme.figure(traces, title=title if len(space) == 1 else "The posterior", shapes=shapes, **layout)
+
+
+def distance(scene: Scene) -> go.Figure:
+    """The distance to the exact posterior against the runs made, beside the space-filling baseline."""
+    backdrop, made = scene.backdrop, [len(each.runs) for each in scene.snapshots]
+    floor, dotted = 0.004, {"mode": "lines+markers", "cliponaxis": False}
+    traces = []
+    if backdrop.baseline:
+        x, y = np.transpose(backdrop.baseline)
+        traces.append(theme.BASELINE.line(x, np.maximum(y, floor), name="Space-filling"))
+    distances = np.maximum([each.distance for each in scene.snapshots], floor)
+    traces.append(theme.EMULATOR.line(made, distances, name="These runs", marker={"size": 6}, **dotted))
+    if scene.outcomes and scene.beat == 2:
+        for style, value in zip((theme.CHOICE, YOURS), scene.outcomes[::-1], strict=True):
+            traces.append(style.points([made[-1] + 1], [max(value, floor)], showlegend=False))
+    exact = backdrop.goal.posterior.exact
+    return theme.figure(
+        traces,
+        title="Distance to the exact posterior" if exact else "Distance to the exact posterior, estimated",
+        x=theme.axis("runs of the code", (made[0], backdrop.last_run)),
+        y=theme.axis("total variation", (floor, 1.25), log=True, tickvals=[0.01, 0.03, 0.1, 0.3, 1]),
+        showlegend=True,
+        legend={"orientation": "v", "xref": "paper", "yref": "paper", "x": 0.01, "y": 0.01},
+    )
+
+
+CHARTS = {"Alpha": alpha, "Beta": beta, "Runs": runs, "Posterior": closing_in, "Distance": distance}
+
+
+def _scaled(values: Array) -> Array:
+    """Scores on [0, 1] with the best at 1, since their own scale changes a thousandfold as the runs go on."""
+    best = values.max()
+    if best >= 0:
+        return np.clip(values / (best or 1), 0, 1)
+    ratio = best / values  # these are costs with a minus sign
+    return (ratio - ratio.min()) / (np.ptp(ratio) or 1)
+
+
+def _side_by_side(axes: list[Spec], label: str, up: Spec = _SCALED) -> Spec:
+    """The layout of panels that share their vertical axis."""
+    first, rest = theme.merged(up, {"title": {"text": label}}), up | {"showticklabels": False}
+    panels = [(across, rest if k else first) for k, across in enumerate(axes)]
+    return {"panels": panels, "meta": {"gap_pixels": [22, 0]}}
+
+
+def _padded(problem: Problem, j: int) -> Spec:
+    control = problem.controls[j]
+    return variable_axis(problem, control, control.from_unit(np.array([-0.06, 1.06])))
+
+
+def _bar(title: str, ticks: dict[Any, str]) -> Spec:
+    return {"title": {"text": title}, "tickvals": list(map(float, ticks)), "ticktext": list(ticks.values()), "ypad": 0}
+
+
+def _region(style: Style, outline: Outline, panel: int) -> Spec:
+    """The 95% region; the present posterior's is shaded."""
+    region = style.contours(*outline.joint, 1, showlegend=False, line={"width": min(style.width, 2)})
+    if style is theme.EMULATOR:
+        shades = [[0, theme.translucent(style.color, 0)], [1, theme.translucent(style.color, 0.25)]]
+        region = theme.merged(region, {"contours": {"coloring": "fill"}, "colorscale": shades})
+    return region | theme.on_panel(panel)
+
+
+def _frame(across: Array, up: Array) -> Spec:
+    ends = {"x0": across[0], "x1": across[1], "y0": up[0], "y1": up[1]}
+    return {"type": "rect", "line": {"color": theme.MUTED, "width": 1}, **{k: float(v) for k, v in ends.items()}}
