@@ -67,7 +67,7 @@ def highest_density(axis: Array, heights: Array, level: float) -> list[tuple[flo
     fine = np.interp(np.linspace(0, len(axis) - 1, 10 * len(axis)), np.arange(len(axis)), axis)
     heights = np.interp(fine, axis, heights)
     cut = threshold([fine], heights, level)
-    regions, count = ndimage.label(heights > 0.6 * cut)
+    regions, count = ndimage.label(heights > 0.4 * cut)
     pieces = [fine[(regions == k) & (heights >= cut)] for k in range(1, count + 1)]
     mass = np.bincount(regions, heights * np.gradient(fine) * (heights >= cut))[1:]
-    return [(float(p[0]), float(p[-1])) for p, m in zip(pieces, mass, strict=True) if m > 0.01 * level]
+    return [(float(p[0]), float(p[-1])) for p, m in zip(pieces, mass, strict=True) if m > 0.02 * level]

@@ -34,6 +34,8 @@ class Posterior:
         self.likelihood = particles.target.likelihood
         self.problem, self.measurements = self.likelihood.problem, self.likelihood.measurements
         self.unknowns, self.names = self.likelihood.unknowns, self.problem.parameters.names
+        self.model = particles.target.models[0]  # the code, or one of the emulators
+        self.exact = self.model is self.problem
         p, q = len(self.names), len(self.unknowns)
         if chains is None:
             self._unit = np.random.default_rng(0).permutation(particles.unit[particles.pick(2 * len(particles.unit))])

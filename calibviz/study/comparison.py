@@ -35,11 +35,11 @@ class Trial:
     checkpoints: Sequence[int]
     ensemble: int
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def rows(self, progress: Progress = False) -> Iterator[dict[str, Any]]:
         example, problem, truth = self.example, self.example.problem, self.truth
         if truth is None:
             truth = problem.parameters.latin_hypercube(1, np.random.default_rng([self.seed, *b"truth"]))[0]
-        start = Study(problem, self.seed, ensemble=self.ensemble, progress=False)
+        start = Study(problem, self.seed, ensemble=self.ensemble, progress=progress)
         start.explore(example.initial)
         x = example.design(self.seed) if self.design == STANDARD else start.design(example.n_points, self.design).points
         real = self.design == STANDARD and example.data is not None

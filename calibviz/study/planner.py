@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 from calibviz.emulator import Emulator, Kernel, Process
 from calibviz.emulator.estimator import Training
 from calibviz.inference.likelihood import Likelihood
+from calibviz.inference.mixture import Mixture
 from calibviz.inference.particles import Particles, Start, Target, polished, weighted_sample
 from calibviz.inference.posterior import Posterior
 from calibviz.numerical import Situation, Strategy
@@ -26,8 +27,13 @@ RESTART = 6  # every so many steps the sample starts again from the prior, and t
 class Planner:
     def __init__(self, record: Record, settings: Emulator) -> None:
         self.record, self.settings = record, settings
-        self._particles: dict[int, Particles] = {}  # by step; only a cache, since they can be made again
+        self._mixtures: dict[Step, Mixture] = {}  # only a cache: a step's sample can be made again
         self._safety: tuple[tuple, Safety | None] = ((), None)
+        self._previewed: tuple[tuple, Replay] | None = None
+
+    def inherit(self, other: Planner) -> None:
+        """Take over what the planner of an identical record has worked out."""
+        self._mixtures, self._previewed = dict(other._mixtures), other._previewed
 
     def space_filling(self, size: int) -> Array:
         """Of many Latin hypercubes, the one whose runs are farthest from each other and from earlier ones."""
@@ -76,7 +82,7 @@ class Planner:
         likelihood = Likelihood(record.problem, record.measurements[:measurements])
         warm = None
         if index % RESTART and record.steps[index - 1].measurements == measurements:
-            warm = (self._particles.get(index - 1) or self.situation(index - 1).particles).mixture
+            warm = self._mixtures.get(record.steps[index - 1]) or self.situation(index - 1).particles.mixture
         rng, start = record.rng("particles", index), Start(likelihood.unknowns, warm)
         return weighted_sample(Target(likelihood, [process]), PARTICLES, rng, start)
 
@@ -91,7 +97,6 @@ class Planner:
                 rows, np.array([expected.get(*pair) for pair in zip(waiting, guesses, strict=True)])
             )
         particles = self._sample(index, process, measurements)
-        self._particles = {index: particles}
         chosen = np.reshape([step.theta for step in record.steps[:index]], (-1, len(record.problem.parameters)))
         return Situation(process, particles, record.inputs(range(run)), chosen)
 
@@ -99,11 +104,19 @@ class Planner:
         """As it was before a recorded step."""
         step = self.record.steps[index]
         process = self._training(self._known(step.run, step.waiting)).process(step.kernel)
-        return self._situation(index, process, step.run, step.waiting, step.measurements)
+        now = self._situation(index, process, step.run, step.waiting, step.measurements)
+        self._mixtures[step] = now.particles.mixture
+        return now
 
-    @one_thread()
     def preview(self, strategy: Strategy) -> Replay:
         """The next step, without taking it."""
+        state = (strategy, tuple(self.record.runs), len(self.record.measurements))
+        if self._previewed is None or self._previewed[0] != state:
+            self._previewed = state, self._plan(strategy)
+        return self._previewed[1]
+
+    @one_thread()
+    def _plan(self, strategy: Strategy) -> Replay:
         record, training = self.record, self._training(self.record.having(DONE))
         index, run, waiting = len(record.steps), len(record.runs), tuple(record.having(ASKED, QUEUED))
         kernel = self._refit(training)
@@ -112,6 +125,7 @@ class Planner:
         point = (now.x == choice.x).all(axis=1).argmax()
         expected = float(now.look_ahead(choice.theta[None]).mean[0, point])
         step = Step(strategy.name, choice.x, choice.theta, run, waiting, len(record.measurements), kernel, expected)
+        self._mixtures[step] = now.particles.mixture
         return Replay(step, strategy, now, choice, np.nan)
 
     @one_thread()

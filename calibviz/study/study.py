@@ -229,6 +229,12 @@ class Study:
             ),
         )
 
+    def prior(self, exact: bool = False) -> Posterior:
+        """What is believed before any measurement, with the interface of a posterior."""
+        model: Model = self.problem if exact else self.emulator.process_
+        target = Target(self._likelihood(model, self._record.measurements[:0]), [model])
+        return Posterior(weighted_sample(target, 2048, self._record.rng("prior")))
+
     def scorer(
         self,
         criterion: Any = "information",
@@ -247,7 +253,7 @@ class Study:
         model: Model = self.problem if exact else self.emulator.process_
         with one_thread():
             belief = self._particles(exact) if len(self._record.measurements) else None
-            simulator = physical.Simulator(self._likelihood(model), model, belief, self.seed, uncertainty, at, noise)
+            simulator = physical.Simulator(self._likelihood(model, self._record.measurements), model, belief, self.seed, uncertainty, at, noise)
         return physical.Scorer(criterion, simulator)
 
     def score(self, points: Any, criterion: Any = "information", exact: bool = False, **options: Any) -> float:
@@ -262,13 +268,10 @@ class Study:
 
     def replay(self, index: int, strategy: Any = None) -> Replay:
         """A step of `history`, with its α, β and posteriors; or how another strategy saw the same situation."""
-        steps = self._record.steps
-        if not -len(steps) <= index < len(steps):
-            raise IndexError(f"There is no step {index}: this study has {len(steps)}. refine() makes more.")
-        name = steps[index].strategy
+        name = self._step(index).strategy
         if strategy is None and name not in self._strategies:
             raise ValueError(f"That step used your own strategy, {name!r}. Pass it again as strategy=.")
-        return self._planner.replay(index % len(steps), as_strategy(strategy or self._strategies[name]))
+        return self._planner.replay(index % len(self.history), as_strategy(strategy or self._strategies[name]))
 
     def __repr__(self) -> str:
         tally = Counter(run.status for run in self._record.runs)
@@ -303,24 +306,45 @@ class Study:
         study._file = file
         return study
 
-    def copy(self, problem: Problem | None = None) -> Study:
-        """An independent study with no file; with `problem`, the same data under other priors or noise."""
-        twin = Study(
-            problem or self.problem,
-            self.seed,
-            executor=self.executor,
-            emulator=self._settings,
-            ensemble=self.ensemble,
-            progress=self.progress,
-        )
-        if twin.problem.inputs.names != self.problem.inputs.names:
-            raise ValueError("The other problem must have the same controls and parameters, in the same order.")
-        steps = [] if problem else list(self._record.steps)
-        twin._commit(measurements=self._record.measurements, runs=list(self._record.runs), steps=steps)
+    def copy(
+        self, problem: Problem | None = None, *, seed: int | None = None, runs: bool = True, measurements: bool = True
+    ) -> Study:
+        """An independent study with no file. Another problem or seed, or leaving data out, clears its history."""
+        record, new = self._record, problem or self.problem
+        options = {"executor": self.executor, "ensemble": self.ensemble, "progress": self.progress}
+        twin = Study(new, self.seed if seed is None else seed, emulator=self._settings, **options)
         twin._strategies = dict(self._strategies)
-        if problem is None:
+        if (runs and new.inputs.names != self.problem.inputs.names) or (
+            measurements and new.controls.names != self.problem.controls.names
+        ):
+            raise ValueError("The other problem must have the same controls and parameters, in the same order.")
+        if measurements and len(record.measurements):
+            new.controls.inside(record.measurements.x, "A measurement")
+            twin._commit(measurements=record.measurements)
+        if runs:  # a run that is still to be made must respect the new bounds
+            wanted = [r for r in record.runs if r.status != QUEUED or np.isfinite(new.inputs.log_density(r.inputs))]
+            twin._commit(runs=wanted if problem else list(record.runs))
+        if problem is None and seed is None and runs and measurements:
+            twin._commit(steps=list(record.steps))
+            twin._planner.inherit(self._planner)
             twin._cache = {key: value for key, value in self._cache.items() if not isinstance(key, os.PathLike)}
         return twin
+
+    def before(self, index: int) -> Study:
+        """An independent study, as this one was just before a step of its `history`."""
+        step, twin = self._step(index), self.copy(runs=False, measurements=False)
+        runs = [
+            Run(run.inputs, run.origin, ASKED) if k in step.waiting else run
+            for k, run in enumerate(self._record.runs[: step.run])
+        ]
+        twin._commit(runs=runs, steps=self._record.steps[:index], measurements=self._record.measurements[: step.measurements])
+        return twin
+
+    def _step(self, index: int) -> Step:
+        steps = self._record.steps
+        if not -len(steps) <= index < len(steps):
+            raise IndexError(f"There is no step {index}: this study has {len(steps)}. refine() makes more.")
+        return steps[index]
 
     def _store(self) -> None:
         if self._file:
@@ -400,8 +424,8 @@ class Study:
             self._cache[name] = key, make()
         return self._cache[name][1]
 
-    def _likelihood(self, model: Model) -> Likelihood:
-        problem, measurements, spread = self.problem, self._record.measurements, 1.0
+    def _likelihood(self, model: Model, measurements: Measurements) -> Likelihood:
+        problem, spread = self.problem, 1.0
         if problem.discrepancy and not len(measurements):
             rng = self._record.rng("spread")
             spread = float(np.nanstd(model.mean(problem.controls.sample(16, rng), problem.parameters.sample(64, rng))))
@@ -413,7 +437,7 @@ class Study:
             models: list[Any] = [self.problem] if exact else [self.emulator.process_]
             if not exact and self.ensemble > 1:
                 models = self.emulator.ensemble(self.ensemble, rng)
-            target, size = Target(self._likelihood(models[0]), models), 2048 if exact else 768
+            target, size = Target(self._likelihood(models[0], self._record.measurements), models), 2048 if exact else 768
             return polished(weighted_sample(target, size, rng, report=report), 2 * size, rng, lambda _: report(1))
 
         emulator = None if exact else (self.emulator, self.ensemble)
