@@ -60,8 +60,10 @@ class Emulation:
     @property
     def _settings(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The keywords of the emulator, and those of the study."""
-        extra = {FITTED: {}, TEXTBOOK: {"plain": True}, BY_HAND: {"length_scales": list(self.lengths)}}[self.learning]
-        return {"kernel": self.kernel, "trend": self.trend, **extra}, {"ensemble": 1} if extra else {}
+        emulator: dict[str, Any] = {"kernel": self.kernel, "trend": self.trend}
+        if self.learning == FITTED:
+            return emulator, {}
+        return emulator | ({"length_scales": list(self.lengths)} if self.lengths else {"plain": True}), {"ensemble": 1}
 
     @cached_property
     def study(self) -> Study:
@@ -91,6 +93,11 @@ class Emulation:
     @cached_property
     def distance(self) -> float:
         return self.posterior.distance(self.exact)
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the slow part is known already."""
+        return "distance" in vars(self)
 
     def script(self, plane: Plane) -> str:
         runs, (emulator, options) = self.runs, self._settings

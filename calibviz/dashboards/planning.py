@@ -7,6 +7,7 @@ import numpy as np
 
 from calibviz import examples
 from calibviz.dashboards.jobs import report
+from calibviz.dashboards.places import rounded
 from calibviz.figures.design import Surface
 from calibviz.inference.posterior import Posterior
 from calibviz.physical import CRITERIA, Design, Scorer
@@ -17,6 +18,7 @@ Point = tuple[float, ...]
 Points = tuple[Point, ...]
 PLACE, SEARCH, COMPARE, EXPERIMENT = "Place points", "Replay the search", "Compare criteria", "Run the experiment"
 PAIR_GRID, RANDOM_DESIGNS = 33, 40
+OPTIMIZER = "exchange"  # of "the optimum"
 
 
 def as_points(rows: Array) -> Points:
@@ -41,7 +43,11 @@ class Plan:
     reveal: bool
     repeat: int  # each experiment has other noise
 
-    def script(self) -> str:
+    @property
+    def shown_truth(self) -> Point | None:
+        return self.truth if self.reveal else None
+
+    def script(self, designs: dict[str, Points]) -> str:
         options = f"uncertainty={self.uncertainty}" if self.runs else "exact=True"
         lines = [
             "import calibviz as cv",
@@ -53,19 +59,28 @@ class Plan:
         ]
         for name, criterion in zip(("design", "rival"), self.criteria, strict=False):
             lines.append(f"{name} = study.design({self.size}, {criterion!r}, {self.optimizer!r}, {options})")
-        lines.append(f"scorer = study.scorer({self.criteria[0]!r}, {options})")
         if self.view == SEARCH:
-            return "\n".join([*lines, f"figures.search_path(example.problem, design, {self.step})"])
-        if self.view == COMPARE:
-            return "\n".join([*lines, "figures.criterion_surface(figures.Surface.of(scorer, design.points[:-1]))"])
-        lines.append(f"points = {[list(point) for point in self.points]}")
-        if self.points:
-            lines.append("score = scorer.many([points])[0]  # as on this page; scorer(points) takes more draws")
+            return "\n".join([*lines, f"figures.search_path(example.problem, design, step={self.step})"])
+        lines += [
+            "designs = {",
+            *(f"    {name!r}: {list(map(list, points))}," for name, points in designs.items()),
+            "}",
+            f"scorer = study.scorer({self.criteria[0]!r}, {options})",
+            "# many() takes the page's quick draws; scorer(points) takes more.",
+            "scores = {name: scorer.many([points])[0] for name, points in designs.items()}",
+        ]
         if self.view == PLACE:
-            return "\n".join([*lines, "figures.criterion_surface(figures.Surface.of(scorer, points))"])
-        x, noise = "points" if self.points else "design.points", f"seed={self.seed + self.repeat}, truth={self.truth}"
-        lines.append(f"study.observe({x}, example.simulate({x}, {noise}))")
-        return "\n".join([*lines, "figures.prior_posterior(study.posterior(exact=True))"])
+            chosen = ", designs['Yours']" * bool(self.points)
+            return "\n".join([*lines, f"figures.criterion_surface(figures.Surface.of(scorer{chosen}))"])
+        lines += [
+            "posteriors = {}",
+            "for name, points in designs.items():",
+            "    trial = study.copy()",
+            f"    trial.observe(points, example.simulate(points, seed={self.seed + self.repeat}, truth={self.truth}))",
+            "    posteriors[name] = trial.posterior(exact=True)",
+            f"figures.corner(posteriors[{next(iter(designs))!r}])",
+        ]
+        return "\n".join(lines)
 
 
 class Bench:
@@ -81,9 +96,9 @@ class Bench:
         self.study.explore(runs)
         self.exact, self._uncertainty = not runs, uncertainty
         self.simulator = self.study.scorer(exact=self.exact, uncertainty=uncertainty).simulator
-        self.surface = lru_cache(maxsize=1024)(self._surface)  # all the steps of a search
+        self._surfaces = lru_cache(maxsize=1024)(self._surface)  # all the steps of a search
         self.pairs = lru_cache(maxsize=16)(self._pairs)
-        self.design = lru_cache(maxsize=64)(self._design)
+        self._designs: dict[tuple[str, int, str], Design] = {}
         self.random_scores = lru_cache(maxsize=64)(self._random_scores)
         self.posterior = lru_cache(maxsize=16)(self._posterior)
 
@@ -93,14 +108,29 @@ class Bench:
     def score(self, criterion: str, points: Points) -> float:
         return float(self.scorer(criterion).many([points])[0])
 
+    def surface(self, criterion: str, chosen: Points, through: Point | None = None) -> Surface:
+        return self._surfaces(criterion, chosen, through if len(self.problem.controls) > 2 else None)
+
+    def listed(self, rows: Array) -> Points:
+        return tuple(rounded(self.problem.controls, row) for row in rows)
+
+    def searched(self, criterion: str, size: int, optimizer: str = OPTIMIZER) -> bool:
+        return (criterion, size, optimizer) in self._designs
+
+    def design(self, criterion: str, size: int, optimizer: str = OPTIMIZER) -> Design:
+        if not self.searched(criterion, size, optimizer):
+            found = self.study.design(size, criterion, optimizer, exact=self.exact, uncertainty=self._uncertainty)
+            self._designs[criterion, size, optimizer] = found
+        return self._designs[criterion, size, optimizer]
+
     def optimum(self, criterion: str, size: int) -> Points:
         """In the order in which the search left them, and so with the score that it saw."""
         pick = max if CRITERIA[criterion].maximize else min
-        stages = [stage for stage in self.design(criterion, size, "exchange").history if len(stage.points) == size]
-        return as_points(pick(stages, key=lambda stage: stage.value).points)
+        stages = [stage for stage in self.design(criterion, size).history if len(stage.points) == size]
+        return self.listed(pick(stages, key=lambda stage: stage.value).points)
 
     def standard(self, size: int) -> Points:
-        return as_points(self.example.design(self.seed, size))
+        return self.listed(self.example.design(self.seed, size))
 
     def random(self, size: int) -> Array:
         """Designs (RANDOM_DESIGNS, size, d) of independent points."""
@@ -112,14 +142,11 @@ class Bench:
         study.observe(points, self.example.simulate(points, self.seed + repeat, truth=truth))
         return study
 
-    def _surface(self, criterion: str, chosen: Points, through: Point | None = None) -> Surface:
+    def _surface(self, criterion: str, chosen: Points, through: Point | None) -> Surface:
         return Surface.of(self.scorer(criterion), chosen, through, partial(report, "Scoring points"))
 
     def _pairs(self, criterion: str) -> Array:
         return self.scorer(criterion).pairs(self.problem.controls[0].grid(PAIR_GRID), partial(report, "Scoring pairs"))
-
-    def _design(self, criterion: str, size: int, optimizer: str) -> Design:
-        return self.study.design(size, criterion, optimizer, exact=self.exact, uncertainty=self._uncertainty)
 
     def _random_scores(self, criterion: str, size: int) -> Array:
         return self.scorer(criterion).many(self.random(size), partial(report, "Scoring random designs"))

@@ -17,10 +17,11 @@ from calibviz.dashboards.example_page import ExamplePage
 from calibviz.dashboards.jobs import Job
 from calibviz.dashboards.places import named, rounded
 from calibviz.emulator import KERNELS, TRENDS
+from calibviz.figures import theme
 from calibviz.figures.emulator import Plane
 
 FEWEST_RUNS, MOST_RUNS = 3, 200
-Picture = tuple[dict[Chart, go.Figure], tuple[Emulation, Emulation | None] | None]
+Picture = tuple[dict[Chart, go.Figure], Emulation, Emulation | None]
 
 
 class TheEmulator(ExamplePage):
@@ -40,9 +41,9 @@ class TheEmulator(ExamplePage):
         self.lengths_box, self.through_box = _two_columns(), _two_columns()
         self.truth_button = ui.button("Make this θ the truth", self.adopt_truth)
         self.maps = ui.chart("Maps", on_click=self._click_map)
-        self.slice = ui.chart("Slice", on_click=self._click_slice, weight=1.1)
-        self.check = ui.chart("Leave-one-out", weight=0.85)
-        self.posterior = ui.chart("Posterior")
+        self.slice = ui.chart("Slice", on_click=self._click_slice)
+        self.check = ui.chart("Leave-one-out", weight=0.75)
+        self.posterior = ui.chart("Posterior", weight=1.47)
         self.sidebar(
             self.filling,
             controls.row(self.kernel, self.trend),
@@ -65,7 +66,7 @@ class TheEmulator(ExamplePage):
         start = [*problem.controls.quantile(np.full(len(problem.controls), 0.8)), *self.truth]
         self.through = [ui.slider(v.name, *v.range, at) for v, at in zip(problem.inputs, start, strict=True)]
         self.lengths = [
-            ui.slider(f"ℓ {name}", width / 100, width * 100, width / 2, log=True, on=self._set_by_hand)
+            ui.slider(f"ℓ({name})", width / 100, width * 100, width / 2, log=True, on=self._set_by_hand)
             for name, width in zip(problem.inputs.names, np.ptp(problem.inputs.ranges, axis=1), strict=True)
         ]
         controls.fill(self.through_box, self.through)
@@ -75,7 +76,6 @@ class TheEmulator(ExamplePage):
             controls.set_visible(picker, len(space) > 1)
         controls.set_visible(self.axes_box, len(problem.inputs) > 2)
         controls.set_visible(self.truth_button, example.data is None)
-        self.posterior.layout.flex = f"{0.9 + 0.25 * len(problem.parameters)} 1 0%"
         self.posterior.figure = None
         self._shown: tuple[Emulation | None, Emulation | None] = None, None
 
@@ -133,7 +133,8 @@ the measured points $X$ and plausible $\theta$ matters.</p>"""
 
     def _click_map(self, click: Click) -> None:
         (i, j), rows = self.plane.axes(self.example.problem), self.runs.rows
-        self._toggle(click.nearest(rows[:, i], rows[:, j], pixels=6), {i: click.x, j: click.y})
+        hit = click.nearest(rows[:, i], rows[:, j], pixels=6) if click.panel else None  # the first map shows no runs
+        self._toggle(hit, {i: click.x, j: click.y})
 
     def _click_slice(self, click: Click) -> None:
         plane, rows = self.plane, self.runs.rows
@@ -153,32 +154,37 @@ the measured points $X$ and plausible $\theta$ matters.</p>"""
         quick = {
             self.maps: figures.emulator_maps(study, plane, truth=truth, truth_name=truth_name),
             self.slice: figures.emulator_slice(study, plane, earlier=earlier.study.emulator if earlier else None),
-            self.check: figures.leave_one_out(study.emulator, output=problem.output),
+            self.check: figures.leave_one_out(study.emulator, output=problem.output, title="Leave-one-out, 95% bars"),
         }
-        job.publish((quick, None))
-        _ = now.accuracy, now.distance  # for the sentence, which is written under the page's lock
-        return {self.posterior: self._posterior_figure(now, truth, truth_name)}, (now, earlier)
+        _ = now.accuracy  # not under the page's lock, where the sentence is written
+        job.publish((quick, now, earlier))
+        return {self.posterior: self._posterior_figure(now, truth, truth_name)}, now, earlier
 
     def _show(self, picture: Picture) -> None:
-        for chart, figure in picture[0].items():
+        drawn, now, earlier = picture
+        for chart, figure in drawn.items():
             chart.figure = figure
-        if picture[1] is not None:
-            now, earlier = self._shown = picture[1]
-            self.study = now.study.copy()
-            if now.learning != BY_HAND:
-                for slider, length in zip(self.lengths, now.study.emulator.length_scales_, strict=True):
-                    slider.value = length
-            self.say(_describe(now, earlier))
+        if now.learning != BY_HAND:
+            for slider, length in zip(self.lengths, now.study.emulator.length_scales_, strict=True):
+                slider.value = length
+        self.say(_describe(now, earlier))
+        if now.sampled:
+            self.study, self._shown = now.study.copy(), (now, earlier)
 
 
 def _two_columns() -> widgets.Box:
     columns = "repeat(auto-fit, minmax(40%, 1fr))"
-    return widgets.GridBox(layout={"grid_template_columns": columns, "grid_gap": "5px 12px"})
+    return widgets.GridBox(layout={"grid_template_columns": columns, "grid_gap": "1px 12px"})
 
 
 def _posterior_figure(now: Emulation, truth: Any, truth_name: str) -> go.Figure:
     title = f"Posterior: {now.distance:.2f} from the exact one"
-    return figures.prior_posterior(now.posterior, exact=now.exact, truth=truth, truth_name=truth_name, title=title)
+    figure = figures.prior_posterior(now.posterior, exact=now.exact, truth=truth, truth_name=truth_name, title=title)
+    for j, trace in enumerate(figure.select_traces({"name": theme.EMULATOR.name})):
+        # An exact posterior that is a needle runs off the top, rather than flatten the emulator's.
+        limit = {"autorangeoptions": {"clipmax": 2.5 * float(trace.y.max())}}
+        figure.layout[f"yaxis{j + 1}"].update(limit)
+    return figure
 
 
 def _describe(now: Emulation, earlier: Emulation | None) -> str:
@@ -191,9 +197,9 @@ def _describe(now: Emulation, earlier: Emulation | None) -> str:
     if len(changed) == 1 and len(problem.inputs) < 5:
         verb = "With" if len(now.runs.rows) > len(earlier.runs.rows) else "Without"
         words = f"{verb} the run at {named(problem.inputs, changed.pop())},"
-    error = was(*(f"{float(f'{each.accuracy[0]:.2g}'):g}" for each in (now, earlier)))
-    distance = was(*(f"{each.distance:.2f}" for each in (now, earlier)))
-    return (
-        f"{words} the typical error is {error} against noise of {problem.noise:.3g}, and the band holds "
-        f"{now.accuracy[1]:.0%} of the code. On a scale of 0 to 1, the posterior is {distance} from the exact one."
-    )
+    error = was(f"{now.accuracy[0]:.3g}", f"{earlier.accuracy[0]:.3g}")
+    words += f" the typical error is {error} against noise of {problem.noise:.3g}, and the 95% band holds "
+    words += f"{now.accuracy[1]:.0%} of the code. The posterior is "
+    if not now.sampled:
+        return f"{words}being sampled…"
+    return f"{words}{was(f'{now.distance:.2f}', f'{earlier.distance:.2f}')} from the exact one (at worst 1)."

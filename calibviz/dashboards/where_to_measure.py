@@ -1,7 +1,8 @@
 """Where to measure: place points, replay a search, compare criteria, and run the experiment."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import ipywidgets as widgets
@@ -12,13 +13,14 @@ from calibviz.dashboards.chart import Click
 from calibviz.dashboards.example_page import ExamplePage
 from calibviz.dashboards.jobs import Job
 from calibviz.dashboards.places import rounded
-from calibviz.dashboards.planning import COMPARE, EXPERIMENT, PLACE, SEARCH, Bench, Plan, Point, Points
+from calibviz.dashboards.planning import COMPARE, EXPERIMENT, OPTIMIZER, PLACE, SEARCH, Bench, Plan, Point, Points
 from calibviz.dashboards.planning_views import SIDES, VIEWS, Part
 from calibviz.dashboards.player import Player
 from calibviz.figures.design import Surface
 from calibviz.physical import CRITERIA, OPTIMIZERS
 
 MOST_POINTS = 12
+HitTest = Callable[[Points], int | None]  # which of these points was clicked, if any
 HINTS = {
     PLACE: "Click to place a point, or click a point to remove it. Can you match the optimum?",
     SEARCH: "Press Play: greedy takes the peak each time. Then choose annealing. Does it do any better?",
@@ -39,12 +41,10 @@ class WhereToMeasure(ExamplePage):
         self.rival = ui.dropdown("Against", list(CRITERIA), "variance", on=self._forget_tries)
         self.optimizer = ui.dropdown("Search", list(OPTIMIZERS))
         self._notes = {picker: controls.note("") for picker in (self.criterion, self.rival, self.optimizer)}
-        self.budget = ui.count("Points in a design", 1, MOST_POINTS, 3, on=lambda: self._trim())
+        self.budget = ui.count("Points in a design", 1, MOST_POINTS, 3, on=self._trim)
         self.each = ui.count("Points for each", 1, 6, 1, on=self._forget_tries)
-        self.best_button = ui.button("Add best", self.add_best, tooltip="Add the best next point")
-        self.undo_button = ui.button(
-            "Undo", lambda: self._set_points(self.points[:-1]), tooltip="Remove the last point"
-        )
+        self.best_button = ui.button("Add the best next point", self.add_best)
+        self.undo_button = ui.button("Undo", lambda: self._set_points(self.points[:-1]))
         self.clear_button = ui.button("Clear", lambda: self._set_points(()))
         self.show_optimum = ui.switch("Show the optimum")
         self.model = ui.toggle("Score designs on the", ["True code", "Emulator"])
@@ -52,12 +52,12 @@ class WhereToMeasure(ExamplePage):
         self.uncertainty = ui.switch("Count its sd as noise")
         self.truth_box = controls.column()
         self.noise_button = ui.button("New noise", self.repeat_experiment)
-        self.secret_button = ui.button(
-            "Secret truth", self.draw_secret_truth, tooltip="Draw θ from the prior, and hide it"
-        )
+        self.secret_button = ui.button("Secret truth", self.draw_secret_truth)
         self.player = Player(self)
-        clicks = {"Next point": self._click_next, "Two points": self._click_pair}
-        clicks |= {f"{side} criterion": partial(self._try, k) for k, side in enumerate(SIDES)}
+        on_surfaces: dict[str, Callable] = {"Next point": self._toggle}
+        on_surfaces |= {f"{side} criterion": partial(self._try, k) for k, side in enumerate(SIDES)}
+        clicks: dict[str, Callable[[Click], None]] = {"Two points": self._click_pair}
+        clicks |= {label: partial(self._click_surface, label, action) for label, action in on_surfaces.items()}
         labels = [*clicks, "Predictions", "Scores", "Search", "Path", "Posteriors", "Designs", "Regions"]
         labels += [f"{side} outcome" for side in SIDES]
         weights = {"Next point": 1.25, "Predictions": 1.25, "Search": 1.2}
@@ -70,7 +70,7 @@ class WhereToMeasure(ExamplePage):
             pickers[self.optimizer]: {SEARCH},
             self.budget: {PLACE, SEARCH, EXPERIMENT},
             self.each: {COMPARE},
-            controls.row(self.best_button, self.undo_button, self.clear_button): {PLACE},
+            controls.column(self.best_button, controls.row(self.undo_button, self.clear_button)): {PLACE},
             self.show_optimum: {PLACE},
             controls.column(self.model, self.runs, self.uncertainty): set(VIEWS),
             controls.column(self.truth_switch, self.truth_box): {COMPARE, EXPERIMENT},
@@ -92,6 +92,7 @@ class WhereToMeasure(ExamplePage):
         self._secrets, self._repeat = np.random.default_rng([self.seed, 1]), 0
         self._tried: list[Point | None] = [None, None]
         self._surfaces: dict[str, Surface] = {}
+        self.designs: dict[str, Points] = {}
         self._replayed: object = None
         one = len(problem.controls) == 1
         self._rows = {
@@ -115,7 +116,7 @@ class WhereToMeasure(ExamplePage):
             uncertainty=emulated and self.uncertainty.value,
             view=view,
             criteria=(self.criterion.value, self.rival.value)[: 1 + (view == COMPARE)],
-            optimizer=self.optimizer.value if view == SEARCH else "exchange",
+            optimizer=self.optimizer.value if view == SEARCH else OPTIMIZER,
             size=(self.each if view == COMPARE else self.budget).value,
             points=self.points,
             tried=tuple(self._tried),
@@ -127,7 +128,8 @@ class WhereToMeasure(ExamplePage):
         )
 
     def add_best(self) -> None:
-        self._set_points((*self.points, rounded(self.example.problem.controls, self._surfaces["Next point"].best)))
+        if self._best is not None:
+            self._set_points((*self.points, self._best))
 
     def repeat_experiment(self) -> None:
         self._repeat += 1
@@ -146,9 +148,10 @@ class WhereToMeasure(ExamplePage):
             size.value = max(size.value, len(self.example.problem.parameters))
         self._arrange()
         plan = self.plan
+        self._best: Point | None = None  # until it is known for this plan
         search = (plan.runs, plan.uncertainty, plan.criteria, plan.optimizer, plan.size)
         if search != self._replayed:  # another search opens at its end
-            plan = Plan(**vars(plan) | {"step": None})
+            plan = replace(plan, step=None)
         self.run(partial(self._compute, plan), partial(self._show, search), "Scoring designs")
 
     def formula(self) -> str:
@@ -165,7 +168,7 @@ of the emulator's mean $\mu$. Counting the emulator's covariance $S$ as noise tu
 $W = \sigma^2 I + S$.</p>"""
 
     def python(self) -> str:
-        return self.plan.script()
+        return self.plan.script(self.designs)
 
     def _arrange(self) -> None:
         """Show the controls and charts of the present view."""
@@ -182,7 +185,6 @@ $W = \sigma^2 I + S$.</p>"""
         explanations |= {name: each.__doc__ or "" for name, each in OPTIMIZERS.items()}
         for picker, note in self._notes.items():
             note.value = html.escape(explanations[picker.value])
-        self.best_button.disabled = True  # until it is known for these points
 
     def _change_view(self) -> None:
         self.pause()
@@ -202,32 +204,32 @@ $W = \sigma^2 I + S$.</p>"""
         self.points, self.budget.value = points, max(self.budget.value, len(points))
         self.refresh()
 
-    def _point(self, label: str, click: Click) -> Point:
-        return rounded(self.example.problem.controls, self._surfaces[label].point(click.panel, click.x, click.y))
+    def _click_surface(self, label: str, action: Callable[[Point, HitTest], None], click: Click) -> None:
+        if surface := self._surfaces.get(label):  # a click can cross a change of example on the wire
+            space, columns = surface.problem.controls, surface.columns(click.panel)
+            point = rounded(space, surface.point(click.panel, click.x, click.y))
+            action(point, lambda points: click.nearest(*np.reshape(points, (-1, len(space)))[:, columns].T, pixels=8))
 
-    def _click_next(self, click: Click) -> None:
-        rows = np.reshape(self.points, (-1, len(self.example.problem.controls)))
-        hit = click.nearest(*rows[:, self._surfaces["Next point"].columns(click.panel)].T, pixels=8)
-        kept = tuple(point for index, point in enumerate(self.points) if index != hit)
-        self._set_points((*kept, self._point("Next point", click)) if hit is None else kept)
+    def _toggle(self, point: Point, hit: HitTest) -> None:
+        """Remove the point that was hit, or else add one."""
+        k = hit(self.points)
+        self._set_points((*self.points, point) if k is None else self.points[:k] + self.points[k + 1 :])
+
+    def _try(self, side: int, point: Point, hit: HitTest) -> None:
+        """Measure here instead of at the criterion's choice. A second click on the point takes it back."""
+        tried = self._tried[side]
+        self._tried[side] = None if tried and hit((tried,)) == 0 else point
+        self.refresh()
 
     def _click_pair(self, click: Click) -> None:
-        self.budget.value = 2
-        self._set_points(tuple(rounded(self.example.problem.controls, at) for at in (click.x, click.y)))
-
-    def _try(self, side: int, click: Click) -> None:
-        """Measure at the click instead of at the criterion's choice; a click on that point takes it back."""
-        label, tried = f"{SIDES[side]} criterion", self._tried[side]
-        again = tried and click.nearest(*np.array(tried)[self._surfaces[label].columns(click.panel), None]) == 0
-        self._tried[side] = None if again else self._point(label, click)
-        self.refresh()
+        if len(space := self.example.problem.controls) == 1:
+            self.budget.value = 2
+            self._set_points((rounded(space, click.x), rounded(space, click.y)))
 
     def _compute(self, plan: Plan, job: Job) -> Part:
         code = self._bench(plan.name, plan.seed, 0, False)
-        parts: Iterator[Part] = VIEWS[plan.view](
-            plan, self._bench(plan.name, plan.seed, plan.runs, plan.uncertainty), code
-        )
-        for part in parts:
+        bench = self._bench(plan.name, plan.seed, plan.runs, plan.uncertainty)
+        for part in VIEWS[plan.view](plan, bench, code):
             job.publish(part)
         return Part({})
 
@@ -235,11 +237,12 @@ $W = \sigma^2 I + S$.</p>"""
         for label, figure in part.figures.items():
             self._charts[label].figure = figure
         self._surfaces |= part.surfaces
-        if "Next point" in part.surfaces:
-            self.best_button.disabled = False
+        if surface := part.surfaces.get("Next point"):
+            self._best = rounded(surface.problem.controls, surface.best)
         if part.steps is not None:
             self._replayed = search
             self.player.set(position=part.steps[0], last=part.steps[1])
         if part.words:
             self.say(part.words)
-            self.study = part.study
+        if part.study is not None:
+            self.study, self.designs = part.study, part.designs

@@ -79,7 +79,7 @@ class Surface:
 
     def columns(self, panel: int) -> list[int]:
         """The controls on a panel's axes."""
-        return list((control_pairs(self.problem) or [(0,)])[panel])
+        return list(pairs[panel]) if (pairs := control_pairs(self.problem)) else [0]
 
     def point(self, panel: int, x: float, y: float) -> Array:
         """The point at a place on a panel."""
@@ -110,7 +110,7 @@ def criterion_surface(
     axes = [variable_axis(problem, control) for control in problem.controls]
     if len(axes) == 1:
         return _curve(surface, points, exact, earlier, span, title)
-    traces, panels, notes = [], [], []
+    traces, panels, notes, small = [], [], [], {"font": {"size": 12, "color": theme.MUTED}, "yshift": 7}
     for panel, (i, j) in enumerate(control_pairs(problem)):
         on, grid = theme.on_panel(panel), surface.candidates[panel]
         look = _heat(criterion, surface.values, panel) | {"showscale": not panel} | on
@@ -118,8 +118,8 @@ def criterion_surface(
         traces += [_on_map(style, rows[:, i], rows[:, j]) | on for style, rows in points.items()]
         panels.append((axes[i], axes[j]))
         held = [f"{name} = {grid[0, 0, k]:.3g}" for k, name in enumerate(problem.controls.names) if k not in (i, j)]
-        notes += [marks.panel_title(f"slice at {', '.join(held)}", panel, size=12, weight=400)] * bool(held)
-    layout: Spec = {"annotations": notes, "margin": {"t": 52 if notes else 40}}
+        notes += [marks.panel_title(f"slice at {', '.join(held)}", panel) | small] * bool(held)
+    layout: Spec = {"annotations": notes, "margin": {"t": 56 if notes else 40}}
     return theme.figure(traces, title=title, panels=panels, columns=1 if stacked else None, **layout)
 
 
@@ -146,17 +146,17 @@ def design_scores(
     exact: Mapping[Style, ArrayLike] | None = None,
     title: str = "",
 ) -> go.Figure:
-    """A column for each design, or for a swarm of them. `exact` holds their scores on the true code."""
-    columns, shift = list(scores | exact if exact else scores), 0.17 if exact else 0  # type: ignore[operator]
+    """A column for each design, or for a swarm of them. `exact` holds the same designs' scores on the true code."""
+    columns, shift = list(scores), 0.2 if exact else 0
     every = np.concatenate([np.ravel(values) for values in [*scores.values(), *(exact or {}).values()]])
-    axis, traces = _value_axis(criterion, every, margin=0.16, robust=False), []
+    axis, traces = _value_axis(criterion, every, margin=0.2), []
     for table, offset in [(scores, -shift), (exact or {}, shift)]:
         for style, given in table.items():
             values, x = np.ravel(given), columns.index(style) + offset
             drawn = style if table is scores else replace(theme.EXACT, name="On the true code")
             if len(values) > 1:
                 swarm = x + np.linspace(-1, 1, len(values)) * (0.1 if exact else 0.25)
-                trace = drawn.points(swarm, values, marker={"size": 6, "opacity": 0.7, "line": {"width": 0}})
+                trace = drawn.points(swarm, values, marker={"size": 7, "opacity": 0.8, "line": {"width": 0}})
             else:
                 label = {"mode": "markers+text", "text": [f"{values[0]:.3g}"], "textposition": "top center"}
                 trace = drawn.points([x], values, marker={"size": 14}, textfont={"size": 12}, **label)
@@ -182,14 +182,16 @@ def search_path(
         theme.CRITERION.line(steps[:step], values[:step], name="So far", **dots),
     ]
     shapes = [theme.CHOICE.vertical(step, panel, line={"width": 1}) for panel in range(1 + len(problem.controls))]
+    long = len(history) > 3 * len(design.points) + 10  # then the greedy climb would dwarf all that follows
+    spanned = values[len(design.points) - 1 :] if long else np.append(values, np.nan if baseline is None else baseline)
     if baseline is not None and np.isfinite(baseline):
-        shapes.append(marks.horizontal(naive(problem), baseline, showlegend=True))
+        name = f"{naive(problem).name}: {baseline:.3g}"
+        name += "" if np.nanmin(spanned) <= baseline <= np.nanmax(spanned) else ", off the scale"
+        shapes.append(marks.horizontal(naive(problem), baseline, name=name, showlegend=True))
     across = theme.axis("step", (-0.02 * len(history), 1.03 * len(history)), tickformat="d")
     across |= {"dtick": 1} if len(history) < 10 else {}
     upper = across | {"title": {"text": ""}, "showticklabels": False}
-    panels = [
-        (upper, _value_axis(criterion, np.append(values, np.nan if baseline is None else baseline), robust=False))
-    ]
+    panels = [(upper, _value_axis(criterion, spanned))]
     for j, control in enumerate(problem.controls):
         trail = dots | {"name": "Points", "opacity": 1, "line": {"width": 1.5, "shape": "hv"}, "cliponaxis": False}
         traces.append(marks.bundle(YOURS, steps[:step], places[:, :step, j], **trail, **theme.on_panel(j + 1)))
@@ -213,28 +215,36 @@ def _scaled(criterion: Criterion, values: Array, robust: bool = True) -> tuple[A
     drawn = np.where(np.isfinite(values), np.log10(values) if log else values, np.nan)
     low, high = (np.nanmin(drawn), np.nanmax(drawn)) if len(finite) else (0, 1)
     if robust and len(finite):
-        first, third = np.nanquantile(drawn, [0.2, 0.8])
-        low, high = (
-            (max(low, 3 * first - 2 * high), high) if criterion.maximize else (low, min(high, 3 * third - 2 * low))
-        )
+        first, last = np.nanquantile(drawn, [0.2, 0.8])
+        if criterion.maximize:
+            low = max(low, high - 3 * (high - first))
+        else:
+            high = min(high, low + 3 * (last - low))
     return drawn, np.array([low, max(high, low + 1e-6 * max(abs(low), 1))]), log
 
 
-def _value_axis(criterion: Criterion, values: Array, margin: float = 0.08, robust: bool = True) -> Spec:
-    _, limits, log = _scaled(criterion, values, robust)
+def _value_axis(criterion: Criterion, values: Array, margin: float = 0.08) -> Spec:
+    _, limits, log = _scaled(criterion, values, robust=False)
     limits = limits + margin * np.ptp(limits) * np.array([-0.6, 1])
-    title = f"{criterion.name} →" if criterion.maximize else f"← {criterion.name}"
-    return theme.axis(title, 10**limits if log else limits, log=log, nticks=6, tickformat=".3~g")
+    if log:
+        return theme.axis(criterion.name, 10**limits, log=True, tickvals=_log_ticks(*limits), tickformat=".4~g")
+    return theme.axis(criterion.name, limits, nticks=6)
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    """A few round numbers between two logarithms: plotly's own ticks overlap on a short axis."""
+    digits = int(np.clip(1.8 - np.log10(high - low), 1, 4))
+    return sorted({float(f"{tick:.{digits}g}") for tick in np.logspace(low, high, 9)[1::2]})
 
 
 def _heat(criterion: Criterion, values: Array, panel: int) -> Spec:
     """The keywords of one panel's heatmap, on a scale that all the panels share."""
     drawn, (low, high), log = _scaled(criterion, values)
     z = np.nan_to_num(drawn[panel], nan=low if criterion.maximize else high).clip(low, high)
-    bar: Spec = {"tickformat": ".3~g", "ypad": 0}
+    bar: Spec = {"exponentformat": "power", "ypad": 0}
     if log:
-        ticks = np.linspace(low, high, 4)
-        bar |= {"tickvals": ticks.tolist(), "ticktext": [f"{10**tick:.2g}" for tick in ticks]}
+        ticks = _log_ticks(low, high)
+        bar |= {"tickvals": np.log10(ticks).tolist(), "ticktext": [f"{tick:g}" for tick in ticks]}
     hover = {"customdata": values[panel], "hovertemplate": "%{customdata:.3g} at (%{x:.3g}, %{y:.3g})<extra></extra>"}
     colors = {"colorscale": theme.SEQUENTIAL, "reversescale": not criterion.maximize, "zmin": low, "zmax": high}
     return {"z": z.astype(np.float32), "showscale": True, "colorbar": bar, **colors, **hover}
@@ -261,10 +271,10 @@ def _curve(
     shown = [(style, each, look) for style, each, look in layers if each and each.criterion is criterion]
     traces = [style.line(x, each.values[0], **look) for style, each, look in shown]
     span = [each.span for _, each, _ in shown] if span is None else span
-    axis, shapes = _value_axis(criterion, np.ravel(span), robust=False), []
+    axis, shapes = _value_axis(criterion, np.ravel(span)), []
     floor = 10 ** axis["range"][0] if axis["type"] == "log" else axis["range"][0]
     for style, rows in points.items():
-        on_curve = style.symbol == BEST.symbol
+        on_curve = style.symbol == BEST.symbol  # a star is the one more point; the rest stand on the axis
         y = np.interp(rows[:, 0], x, surface.values[0]) if on_curve else np.full(len(rows), floor)
         traces.append(style.points(rows[:, 0], y, marker={"size": style.size + 2}, cliponaxis=False))
         shapes += [style.vertical(at, line={"width": 1}, opacity=0.6) for at in np.unique(rows)]

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import plotly.graph_objects as go
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from calibviz.emulator import Emulator
 from calibviz.figures import marks, theme
 from calibviz.figures.densities import variable_axis
-from calibviz.figures.theme import Spec
+from calibviz.figures.theme import Spec, Style
 from calibviz.problem import Array, Problem
 from calibviz.study import Study
 
@@ -44,7 +44,7 @@ class Plane:
         gaps = problem.inputs.to_unit(rows) - problem.inputs.to_unit(np.array(self.through))
         return np.linalg.norm(np.delete(gaps, free, axis=1), axis=1)
 
-    def on_slice(self, problem: Problem, rows: Array) -> Array:
+    def on_slice(self, problem: Problem, rows: Array) -> NDArray[np.bool]:
         """Which rows lie on the line through the point, along the control."""
         return self.offsets(problem, rows, [self.control]) < 0.01
 
@@ -68,7 +68,7 @@ def emulator_maps(
     x, theta = plane.grid(problem, _MAP_SIZE)
     code, mean, sd = against_code(study.emulator, problem, x, theta)
     shared = {"colorscale": theme.SEQUENTIAL, "zmin": np.nanmin(code), "zmax": np.nanmax(code)}
-    worst = _round_up(np.nanmax(np.abs(mean - code)))
+    worst = _round_up(np.nanquantile(np.abs(mean - code), 0.99))
     maps = {
         "The code": (code, shared | {"showscale": False}),
         "Emulator's mean": (mean, shared),
@@ -76,15 +76,14 @@ def emulator_maps(
         "Its error (mean − code)": (mean - code, {"colorscale": theme.DIVERGING, "zmin": -worst, "zmax": worst}),
     }
     runs = _runs(study)
-    nearness = np.exp(-3 * plane.offsets(problem, runs[:, :-1], [i, j]))
-    fading = {"size": 5 + 5 * nearness, "opacity": 0.45 + 0.55 * nearness}
     traces, panels, titles, shapes = [], [], [], []
     for panel, ((title, (z, colors)), domain) in enumerate(zip(maps.items(), _MAP_DOMAINS, strict=True)):
         on = theme.on_panel(panel)
         look = {"showscale": True, "colorbar": {"x": domain[1], "ypad": 0, "tickformat": ".3~g"}} | colors | on
         look["hovertemplate"] = "%{z:.3g} at (%{x:.3g}, %{y:.3g})<extra></extra>"
         traces.append(theme.RUNS.heatmap(x[:, i], theta[:, plane.parameter], z.astype(np.float32), name=title, **look))
-        traces.append(theme.RUNS.points(runs[:, i], runs[:, j], marker=fading, **on))
+        if panel:  # the code's own map stays clear
+            traces.append(_fading(theme.RUNS, problem, plane, runs[:, :-1]) | on)
         across = variable_axis(problem, problem.inputs[i]) | {"domain": domain, "showgrid": False, "nticks": 5}
         up = variable_axis(problem, problem.inputs[j]) | {"showgrid": False}
         panels.append((across, up | {"title": {"text": ""}, "showticklabels": False} if panel else up))
@@ -92,10 +91,10 @@ def emulator_maps(
         if panel in (1, 2):
             rule = {"name": "The slice", "showlegend": panel == 1, "line": {"width": 1.5}}
             shapes.append(marks.horizontal(theme.EMULATOR, plane.through[j], panel, **rule))
-    if truth is not None and len(measured := study.measurements[problem.controls.names[i]].unique()):
-        level = np.full(len(measured), np.ravel(truth)[plane.parameter])
-        look = {"name": f"Measured points, at the {theme.escape(truth_name.lower())}", "marker": {"size": 7}}
-        traces += [theme.MEASUREMENTS.points(measured, level, **look, **theme.on_panel(panel)) for panel in (0, 3)]
+    if truth is not None and len(measured := study.measurements[problem.controls.names].drop_duplicates()):
+        rows = np.hstack([measured, np.tile(truth, (len(measured), 1))])
+        style = replace(theme.MEASUREMENTS, name=f"Measured points, at the {theme.escape(truth_name.lower())}", size=8)
+        traces += [_fading(style, problem, plane, rows) | theme.on_panel(panel) for panel in (0, 3)]
     layout: Spec = {"grid": {}, "margin": {"t": 32}, "height": 340, "annotations": titles, "shapes": shapes}
     return theme.figure(traces, panels=panels, **layout)
 
@@ -129,7 +128,7 @@ def emulator_slice(
     limits = np.array([np.nanmin(whole), np.nanmax(whole)])
     return theme.figure(
         traces,
-        title=f"Slice at {problem.inputs.names[j]} = {plane.through[j]:.3g}, with 95% band",
+        title=f"Slice at {problem.inputs.names[j]} = {plane.through[j]:.3g}, 95% band",
         x=variable_axis(problem, problem.inputs[i]),
         y=theme.axis(problem.label(problem.output), limits + 0.15 * np.ptp(limits) * np.array([-1, 1])),
     )
@@ -139,12 +138,20 @@ def _central(problem: Problem) -> Plane:
     return Plane(tuple(problem.inputs.quantile(np.full(len(problem.inputs), 0.5))))
 
 
+def _fading(style: Style, problem: Problem, plane: Plane, rows: Array) -> Spec:
+    """Rows (x, θ) projected onto the plane."""
+    i, j = plane.axes(problem)
+    nearness = np.exp(-3 * plane.offsets(problem, rows, [i, j]))
+    marker = {"size": style.size * (0.65 + 0.35 * nearness), "opacity": 0.55 + 0.45 * nearness}
+    return style.points(rows[:, i], rows[:, j], marker=marker, hoverinfo="skip")
+
+
 def _runs(study: Study) -> Array:
     """Rows (x, θ, result) of the runs that have one."""
     return study.runs[[*study.problem.inputs.names, study.problem.output]].dropna().to_numpy()
 
 
 def _round_up(value: float) -> float:
-    """To 1, 2 or 5 times a power of ten, so that a colour scale holds still under small changes."""
-    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(value or 1))
+    """To a round number, so that a colour scale holds still under small changes."""
+    steps = np.array([1, 1.5, 2, 3, 5, 7.5, 10]) * 10 ** np.floor(np.log10(value or 1))
     return float(steps[np.searchsorted(steps, value)])

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from calibviz.figures import theme
 from calibviz.figures.theme import Spec, Style
@@ -16,7 +17,7 @@ def horizontal(style: Style, y: float, panel: int = 0, **changes: Any) -> Spec:
     return style.vertical(0, panel, **turned, **changes)
 
 
-def bundle(style: Style, x: Array, curves: Array, **changes: Any) -> Spec:
+def bundle(style: Style, x: ArrayLike, curves: Array, **changes: Any) -> Spec:
     """Thin curves (count, len(x)) as one trace, broken by NaN: traces are what costs time in a browser."""
     broken = np.column_stack([curves, np.full(len(curves), np.nan)]).ravel().astype(np.float32)
     look = {"line": {"width": 0.8, "dash": "solid"}, "opacity": 0.5, "hoverinfo": "skip"}

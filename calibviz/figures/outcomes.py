@@ -23,16 +23,14 @@ def prior_curves(problem: Problem, points: Array, *, model: Model | None = None,
     x, theta = problem.controls[0].grid(81), problem.parameters.sample(32, np.random.default_rng(0))
     return theme.figure(
         [marks.bundle(theme.PRIOR, x, (model or problem).mean(x[:, None], theta), opacity=0.8, showlegend=False)],
-        title=title or "The output for 32 values of θ from the prior",
+        title=title or f"The {'emulator' if model else 'code'} at {len(theta)} draws from the prior",
         x=variable_axis(problem, problem.controls[0]),
         y=theme.axis(problem.label(problem.output), output_limits(problem, np.empty(0))),
         shapes=[theme.MEASUREMENTS.vertical(at) for at in np.unique(points)],
     )
 
 
-def crossings(
-    posterior: Posterior, *, truth: ArrayLike | None = None, truth_name: str = "Truth", title: str = ""
-) -> go.Figure:
+def crossings(posterior: Posterior, *, truth: ArrayLike | None = None, title: str = "") -> go.Figure:
     """For one parameter: the posterior lies where the output at each measured point, against θ, meets its value."""
     problem, data = posterior.problem, posterior.measurements
     theta = problem.parameters[0].grid(161)
@@ -45,21 +43,20 @@ def crossings(
         marks.bundle(theme.CRITERION, theta, curves, name="Code", opacity=1, line={"width": 2}),
         theme.EXACT.area(values, density, name="Posterior", yaxis="y2", line={"dash": "solid", "width": 2}),
     ]
+    # The lowest third is left to the posterior.
     low, high = min(curves.min(), data.y.min() - reach), max(curves.max(), data.y.max() + reach)
     return theme.figure(
         traces,
         title=title,
         x=variable_axis(problem, problem.parameters[0]),
-        # The lowest third is left to the posterior.
         y=theme.axis(problem.label(problem.output), (low - 0.55 * (high - low), high + 0.05 * (high - low))),
         yaxis2=theme.axis("", (0, 3.2 * density.max()), overlaying="y", visible=False),
-        shapes=_truth_rules(truth, truth_name, 1),
+        shapes=_truth_rules(truth, 1),
+        margin={"t": 44},
     )
 
 
-def posterior_ridges(
-    posteriors: Posteriors, *, truth: ArrayLike | None = None, truth_name: str = "Truth", title: str = ""
-) -> go.Figure:
+def posterior_ridges(posteriors: Posteriors, *, truth: ArrayLike | None = None, title: str = "") -> go.Figure:
     """A row for each posterior and a panel for each parameter: the density ÷ its peak, with the 95% set as a bar."""
     problem, traces, panels = _problem(posteriors), [], []
     for j, limits in enumerate(_limits(posteriors, truth)):
@@ -70,25 +67,26 @@ def posterior_ridges(
             bars = np.ravel([(*piece, np.nan) for piece in marginals.highest_density(values, density, 0.95)])
             thick = {"line": {"width": 5, "dash": "solid"}, "name": f"{style.name}: 95% set"} | theme.on_panel(j)
             traces.append(style.line(bars, 0 * bars - row, showlegend=False, **thick))
-        rows = {"tickvals": [0.3 - row for row in range(len(posteriors))], "ticktext": [s.name for s in posteriors]}
-        hidden = {"showgrid": False, "showline": False, "ticks": "", "showticklabels": not j}
+        rows: Spec = {
+            "tickvals": [0.3 - row for row in range(len(posteriors))],
+            "ticktext": [s.name for s in posteriors],
+        }
+        hidden: Spec = {"showgrid": False, "showline": False, "ticks": "", "showticklabels": not j}
         up = theme.axis("", (0.75 - len(posteriors), 0.9), **rows, **hidden)
         panels.append((variable_axis(problem, problem.parameters[j], limits), up))
-    shapes = _truth_rules(truth, truth_name, len(panels))
-    return theme.figure(traces, title=title, panels=panels, shapes=shapes, grid={"xgap": 0.08})
+    shapes = _truth_rules(truth, len(panels))
+    return theme.figure(traces, title=title, panels=panels, shapes=shapes, grid={"xgap": 0.08}, margin={"t": 44})
 
 
 def posterior_regions(
     posteriors: Posteriors,
     *,
     truth: ArrayLike | None = None,
-    truth_name: str = "Truth",
-    limits: Array | None = None,
     title: str = "",
 ) -> go.Figure:
     """The 95% region of each posterior, for the first parameter against each of the others."""
     problem, traces = _problem(posteriors), []
-    limits = _limits(posteriors, truth) if limits is None else limits
+    limits = _limits(posteriors, truth)
     axes = [variable_axis(problem, *each) for each in zip(problem.parameters, limits, strict=True)]
     for j in range(1, len(axes)):
         on = theme.on_panel(j - 1) | {"showlegend": False}
@@ -100,7 +98,7 @@ def posterior_regions(
             region = style.contours(x, y, z, 1, line={"width": 2}, fillcolor=theme.translucent(style.color, 0.12), **on)
             traces.append(region | {"contours": {"type": "constraint", "operation": "<", "value": 1}})
         if truth is not None:
-            traces.append(theme.TRUTH.points(*np.ravel(truth)[[0, j], None], name=truth_name, **on))
+            traces.append(theme.TRUTH.points(*np.ravel(truth)[[0, j], None], **on))
     return theme.figure(traces, title=title, panels=[(axes[0], axis) for axis in axes[1:]])
 
 
@@ -135,6 +133,7 @@ def _limits(posteriors: Posteriors, truth: ArrayLike | None) -> Array:
     return np.column_stack([ends.min(axis=0) - margin, ends.max(axis=0) + margin])
 
 
-def _truth_rules(truth: ArrayLike | None, name: str, panels: int) -> list[Spec]:
-    values = [] if truth is None else np.ravel(truth)[:panels]
-    return [theme.TRUTH.vertical(value, j, name=name, showlegend=not j) for j, value in enumerate(values)]
+def _truth_rules(truth: ArrayLike | None, panels: int) -> list[Spec]:
+    label = {"text": "truth", "textposition": "end", "textangle": 0, "yanchor": "bottom", "padding": 0}
+    values = np.ravel([] if truth is None else truth)[:panels]
+    return [theme.TRUTH.vertical(value, j, label=label | {"font": {"size": 12}}) for j, value in enumerate(values)]
