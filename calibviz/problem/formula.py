@@ -73,9 +73,7 @@ class Formula:
             )
         values = [np.asarray(value, dtype=float) for value in (*x, *theta)]
         names = {f"v{i}": value for i, value in enumerate([*values, *CONSTANTS.values()])}
-        evaluator = SimpleEval(
-            _OPERATORS, FUNCTIONS, names
-        )  # one for each call, so that threads share nothing
+        evaluator = SimpleEval(_OPERATORS, FUNCTIONS, names)  # one for each call, so that threads share nothing
         with np.errstate(all="ignore"):
             result = evaluator.eval(self.text, previously_parsed=self._tree)
         return result + np.zeros(np.broadcast_shapes(*(value.shape for value in values)))
@@ -125,9 +123,7 @@ def _placeholder(word: str, called: bool, names: list[str]) -> str:
     close = [name for name in known if name.lower() == word.lower()] or difflib.get_close_matches(word, known)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     if called:
-        raise ValueError(
-            f"There is no function {word!r}.{hint} The functions are {', '.join(sorted(known))}."
-        )
+        raise ValueError(f"There is no function {word!r}.{hint} The functions are {', '.join(sorted(known))}.")
     raise ValueError(
         f"{word!r} is not a control or a parameter.{hint} The names are {', '.join(map(repr, names))}; "
         "a formula can use those that are one word."
@@ -155,13 +151,9 @@ def _check(node: ast.expr, depth: int) -> None:
                 wanted = {1: "one argument", 2: "two arguments", None: "two or more arguments"}[count]
                 raise ValueError(f"{name} takes {wanted}, not {len(children)}.")
         case ast.Tuple(elts=[_, *_]):
-            raise ValueError(
-                "A comma only separates a function's arguments. Write decimals with a point: 1.5."
-            )
+            raise ValueError("A comma only separates a function's arguments. Write decimals with a point: 1.5.")
         case ast.Call():
-            raise ValueError(
-                "An operator is missing before a bracket. Write each product with *, as in 2*(a + b)."
-            )
+            raise ValueError("An operator is missing before a bracket. Write each product with *, as in 2*(a + b).")
         case _:
             raise ValueError(f"The formula is not plain arithmetic. {_ALLOWED}")
     for child in children:
