@@ -8,11 +8,12 @@ import socket
 import sys
 import tempfile
 import time
+from math import isnan, nan
 from pathlib import Path
 from statistics import median
 
 import nbformat
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import Browser, TimeoutError, sync_playwright
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from browsing import Server, Tab, launch_chromium, serve
@@ -52,6 +53,8 @@ ipywidgets.VBox([button, ipywidgets.GridBox(charts, layout={"grid_template_colum
 # Runs before the page's own scripts. Counts what the kernel sends, and notes when each title is first drawn.
 PROBE = """
 window.probe = { bytes: 0, drawn: {} };
+// FigureWidgets that miss anywidget's two-second start-up limit never update. Lift it, to have a time to compare.
+AbortSignal.timeout = () => new AbortController().signal;
 window.WebSocket = class extends WebSocket {
   constructor(...options) {
     super(...options);
@@ -89,10 +92,15 @@ def four_charts(browser: Browser, url: str) -> list[float]:
     tab = probed(browser, url)
     first, everything = seconds(tab, "probe.first"), seconds(tab, "probe.drawn['Step 0 × 4']")
     megabytes, redraws = tab.page.evaluate("probe.bytes") / 1e6, []
-    for step in range(1, 6):
-        time.sleep(0.3)
-        tab.page.get_by_text("Redraw").click()
-        redraws.append(seconds(tab, f"probe.drawn['Step {step} × 4'] - probe.acted"))
+    time.sleep(1)
+    tab.page.set_default_timeout(8000)
+    try:
+        for step in range(1, 6):
+            tab.page.get_by_text("Redraw").click()
+            redraws.append(seconds(tab, f"probe.drawn['Step {step} × 4'] - probe.acted"))
+            time.sleep(0.3)
+    except TimeoutError:  # a widget that was slow to start may never update
+        redraws = [nan]
     tab.close()
     return [megabytes, first, everything, median(redraws)]
 
@@ -124,8 +132,12 @@ def side_by_side(browser: Browser, repeats: int) -> None:
         ("Redraw of all four", "{:.3f} s", "2×"),
     ]
     for index, (label, style, target) in enumerate(rows):
-        stock, ours = (median(run[side][index] for run in runs) for side in (0, 1))
+        stock, ours = (
+            median([run[side][index] for run in runs if not isnan(run[side][index])] or [nan]) for side in (0, 1)
+        )
         print(f"| {label} | {style.format(stock)} | {style.format(ours)} | {stock / ours:.1f}× | {target} |")
+    frozen = [sum(isnan(run[side][-1]) for run in runs) for side in (0, 1)]
+    print(f"| Visits in which a chart stopped updating | {frozen[0]} | {frozen[1]} | | |")
 
 
 def served_pages(browser: Browser) -> None:

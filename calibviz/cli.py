@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         help="require a token, random or from $CALIBVIZ_TOKEN (default: required beyond this machine)",
     )
     for flag, least, default, meaning in [
-        ("--spare", 0, 1, "kernels kept ready for the next visitors"),
+        ("--spare", 0, 1, "kernels started before anyone comes"),
         ("--max-visitors", 1, 60, "open tabs beyond which visitors are asked to wait"),
         ("--reclaim-after", 1, 120, "seconds for which a disconnected tab keeps its kernel"),
     ]:

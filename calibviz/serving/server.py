@@ -55,9 +55,9 @@ class _Server(Voila):
     stopping = False
 
     def visitors(self) -> int:
-        """Visitors who have a kernel or are waiting for one. Arrivals may count twice, briefly."""
+        """Visitors who have a kernel or are waiting for one."""
         spare = self.kernel_manager.get_pool_size(Path(self.notebook_path).name)
-        return max(len(self.kernel_manager) - spare, 0) + self.arriving
+        return max(len(self.kernel_manager) - spare, self.arriving)
 
     def setup_template_dirs(self) -> None:
         super().setup_template_dirs()
@@ -69,6 +69,8 @@ class _Server(Voila):
         return [*(rule for rule in others if rule[1] not in unwanted), ("/", _Entrance, options)]
 
     def listen(self) -> None:
+        if self.voila_configuration.preheat_kernel:  # replacing a whole class's spares would double the memory
+            self.kernel_manager.kernel_pools_config["default"]["pool_size"] = 1
         tornado.httpserver.HTTPServer(self.app, max_body_size=2**20).add_sockets(self.sockets)
         for stop_signal in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
             signal.signal(stop_signal, self._handle_signal_stop)

@@ -21,6 +21,14 @@ function spacePanels({ grid, meta }, width, height) {
   grid.ygap = share(meta.gap_pixels[1], grid.rows, height - 100);
 }
 
+// A first drawing is slow, so charts queue for it, and each is painted before the next begins.
+function takeTurn() {
+  const painted = (resume) => requestAnimationFrame(() => setTimeout(resume));
+  const turn = globalThis.calibvizTurn ?? Promise.resolve();
+  globalThis.calibvizTurn = turn.then(() => new Promise(painted));
+  return turn;
+}
+
 // The visible panels, each with its number and its two axes.
 function panels(plot) {
   return Object.values(plot._fullLayout?._plots ?? {})
@@ -130,6 +138,7 @@ async function render({ model, el }) {
     el.dataset.state = "drawing";
     try {
       const Plotly = await loadPlotly(assets);
+      if (!drawn.length) await takeTurn();
       while (!upToDate() && !stopped.signal.aborted) {
         drawn = wanted();
         const [json, width, height, dark] = drawn;
