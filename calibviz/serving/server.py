@@ -132,11 +132,11 @@ def serve(
                 "allow_remote_access": access.any_host_header,
                 "local_hostnames": ["localhost"],
                 "websocket_max_message_size": MAX_MESSAGE_BYTES,
-                "ws_ping_interval": 60_000,  # milliseconds; a tab that stops answering is disconnected
-                "ws_ping_timeout": 60_000,
             },
         )
         server.sockets, server.link, server.max_visitors = sockets, access.link(port), max_visitors
+        # Tornado misreads Jupyter's ping settings as its own, and warns at the first visit.
+        logging.getLogger("tornado.general").addFilter(lambda record: "ping_timeout" not in record.getMessage())
         asyncio.set_event_loop(asyncio.new_event_loop())
         server.initialize([])
         server.start()
