@@ -108,6 +108,7 @@ def test_the_whole_loop_with_a_code_that_runs_elsewhere():
     first.loc[0, "y"] = "failed"
     assert "9 finished runs (1 failed)" in said(settled(send(page, runs.upload, first)))
     assert len(trace(runs.chart, "Failed").x) == 1 and runs.plan.disabled
+    assert "1 run failed with" in runs.table.value
 
     design = table(press(go(page, measurements), measurements.design), measurements.plan)
     assert len(design) == 4 and (np.abs(design.x - 0.5) > 0.35).all()  # a line is best measured at its ends
@@ -179,6 +180,14 @@ def test_a_mistake_in_the_form_keeps_the_visitor_there_and_loses_nothing(field, 
     assert message in str(page.error) and page.step.value is page.definition
     assert field(page.definition.form).value == value and page.study.to_json() == before
     assert not press(page, page.definition.revert).definition.form.edited
+
+
+def test_a_noise_made_unknown_and_known_again_has_its_old_value():
+    form = blank().definition.form
+    form.noise.family.value = "Log-uniform"
+    assert form.problem().noise.support == pytest.approx((0.01, 1))
+    form.noise.family.value = "Known"
+    assert not form.edited
 
 
 def test_a_bad_file_is_explained_and_changes_nothing():
@@ -276,15 +285,16 @@ def test_a_served_problem_keeps_its_code_and_priors_whatever_file_is_opened():
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_random_walk(seed):
+def test_random_walk(seed, caplog):
     page = settled(YourProblem())
     page.runs.size.max = page.measurements.size.max = 4
 
     def check(page):
         assert page.study.to_json() == page.workspace.study.to_json()
-        assert "Traceback" not in page.status._alert.value
 
     random_walk(page, seed=seed, steps=40, allow=(ValueError,), avoid=["↓ Report"], check=check)
+    for error in (record.exc_info[1] for record in caplog.records if record.exc_info):
+        assert type(error) is ValueError and str(error).endswith("."), "not a message written for a visitor"
 
 
 def test_in_a_browser(open_page, tmp_path):

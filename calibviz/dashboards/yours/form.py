@@ -19,7 +19,7 @@ class PriorFields:
     """A kind of prior and its two ends."""
 
     def __init__(self, ui: Controls, entry: Entry, label: str, families: Sequence[str], on: Action) -> None:
-        self._origin, self._on = entry.origin, on
+        self._origin, self._known, self._on = entry.origin, entry.family == KNOWN, on
         options = list(dict.fromkeys([*families, entry.family]))
         self.family = ui.dropdown(label, options, entry.family, on=self._changed)
         self.low, self.high = ui.number("Low", entry.low, on=on), ui.number("High", entry.high, on=on)
@@ -33,8 +33,11 @@ class PriorFields:
         return Entry(name, unit, self.family.value, self.low.value, high.value, self._origin)
 
     def _changed(self) -> None:
-        if self.family.value != KNOWN and self.low.value == self.high.value:  # a start, for a noise now unknown
-            self.low.value, self.high.value = (float(f"{self.low.value * factor:.3g}") for factor in (0.1, 10))
+        low, high, known = self.low.value, self.high.value, self.family.value == KNOWN
+        if known != self._known:  # a noise goes from a value to a range round it, or back
+            ends = [abs(low * high) ** 0.5 or high / 2] * 2 if known else [low / 10, low * 10]
+            self.low.value, self.high.value = (float(f"{end:.6g}") for end in ends)
+        self._known = known
         self._relabel()
         self._on()
 

@@ -21,6 +21,8 @@ class ProblemStep(Step):
         self.controls = [controls.row(self.apply, self.revert)]
         if page.fixed is None:
             self.controls += [controls.heading("Start from"), self.blank, self.example]
+        else:
+            self.hint = "The code and its priors are set. Say how noisy your measurements are, then make runs."
         self.rows = [self.form.cards]
 
     def commit(self) -> None:

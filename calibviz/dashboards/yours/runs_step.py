@@ -4,7 +4,7 @@ from functools import partial
 
 from calibviz.dashboards import controls
 from calibviz.dashboards.yours import edits, samples
-from calibviz.dashboards.yours.edits import Edit
+from calibviz.dashboards.yours.edits import Edit, counted
 from calibviz.dashboards.yours.step import TABLE_FILES, Painter, Picture, Step, in_a_list, listing, scrolling
 from calibviz.dashboards.yours.view import View
 from calibviz.dashboards.yours.workspace import Order
@@ -72,10 +72,12 @@ class RunsStep(Step):
             advice = f"Download the runs to make, fill in {problem.output}, and add the file here."
         elif view.exact and not view.finished:
             advice = "A formula needs no runs: without them the posterior uses it directly."
-        elif view.finished < (enough := 10 * len(problem.inputs)):
+        elif len(view.ended) < (enough := 10 * len(problem.inputs)):
             advice = f"Ten for each input, {enough} here, is a good start."
         else:
             advice = ""
-        listed = runs.iloc[::-1, : len(problem.inputs) + (4 if view.finished < len(view.ended) else 2)]
+        listed, reasons = runs.iloc[::-1, : len(problem.inputs) + 2], runs.iloc[:, -1]
+        failures = reasons[reasons != ""].value_counts().head(3)
         note = f'A file needs the columns {columns}. Write "failed" for a run that gave no result.'
+        note += "".join(f" {counted(number, 'run')} failed with: {reason}." for reason, number in failures.items())
         return Picture(f"{view.holdings} {advice}", {self.chart: figure, self.table: listing(note, listed)})
