@@ -77,9 +77,7 @@ def test_missing_and_ambiguous_columns(available, wanted, message):
         "x,y\n0.5,1200.25,\n-2,0.003,\n",
         "Test of y; x varied\nby,me\n\nx,y\n\n0.5,1200.25\n,\n-2,0.003\n \n",
         "Température\nx;y\n0,5;1200,25\n-2;0,003\n".encode("cp1252"),
-        workbook(
-            [["About"]], [["Title"], [], [None, " X", "y"], [None, 0.5, 1200.25], [], ["a", -2, "0,003"]]
-        ),
+        workbook([["About"]], [["Title"], [], [None, " X", "y"], [None, 0.5, 1200.25], [], ["a", -2, "0,003"]]),
         repacked(workbook([["x", "y"], *CLEAN]), lambda xml: xml.replace(b'"A1:B3"', b'"A1:B2"')),
     ],
     ids=lambda text: repr(text[:24]),
@@ -211,9 +209,7 @@ def test_any_notation_gives_the_right_values_or_asks(rows, delimiter, marks, for
 
 
 @seeded
-@given(
-    st.sampled_from([b"", b"x,y\n", b"x;y\n1;", b"PK\x03\x04"]), st.text('12,;."\n\re-x\t\0é', max_size=14)
-)
+@given(st.sampled_from([b"", b"x,y\n", b"x;y\n1;", b"PK\x03\x04"]), st.text('12,;."\n\re-x\t\0é', max_size=14))
 def test_any_bytes_give_finite_numbers_or_a_clear_error(start, rest):
     try:
         assert np.isfinite(read(start + rest.encode())).all()

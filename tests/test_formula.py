@@ -126,17 +126,13 @@ def _combine(parts):
 
 
 @seeded
-@given(
-    st.recursive(st.sampled_from([("x", 2.0), ("a", 3.0), ("b", 0.5), ("7", 7.0)]), _combine, max_leaves=8)
-)
+@given(st.recursive(st.sampled_from([("x", 2.0), ("a", 3.0), ("b", 0.5), ("7", 7.0)]), _combine, max_leaves=8))
 def test_agrees_with_plain_arithmetic(case):
     assert value(case[0]) == pytest.approx(case[1], abs=1e-8)
 
 
 @seeded
-@given(
-    st.lists(st.sampled_from([*"xab()+-*/^,.e1 0_²", "sin(", "max(", "v0"]) | st.text(max_size=2), max_size=9)
-)
+@given(st.lists(st.sampled_from([*"xab()+-*/^,.e1 0_²", "sin(", "max(", "v0"]) | st.text(max_size=2), max_size=9))
 def test_any_text_gives_a_number_or_a_clear_error(pieces):
     try:
         formula = Formula("".join(pieces), ["x"], ["a", "b"])
