@@ -78,7 +78,9 @@ def test_placing_and_removing_points():
         settled(page).best_button.click()
     assert sorted(settled(page).points) == [(-1,), (1,)]
     assert "as good as the search" in page.status.sentence.value
-    for x in np.linspace(-0.9, 0.9, 11):
+    page.best_button.click()
+    assert "×2" in trace(settled(page).charts["Next point"], "Yours").text
+    for x in np.linspace(-0.9, 0.9, 10):
         page.charts["Next point"].click(Click(x, 0))
     assert "at most 12 points" in str(page.error)
     assert page.budget.value == len(page.points) == 12
@@ -89,8 +91,8 @@ def test_on_sine_information_and_variance_disagree_because_of_rival_modes():
     assert page.designs["First"][0][0] == pytest.approx(1, abs=0.01)
     assert page.designs["Second"][0][0] == pytest.approx(0.1, abs=0.03)
     many, one = (page.charts[f"{side} outcome"].figure for side in ("First", "Second"))
-    assert "modes" in many.layout.title.text
-    assert "1 mode," in one.layout.title.text
+    assert "peaks" in many.layout.title.text
+    assert "1 peak," in one.layout.title.text
     posterior, y = trace(many, "Posterior"), trace(many, "Measured").y[0]
     likelihood = np.exp(-0.5 * ((16 * np.sin(posterior.x - 4) - y) / 0.3) ** 2)
     assert posterior.y / posterior.y.max() == pytest.approx(likelihood / likelihood.max(), abs=1e-3)
@@ -150,7 +152,9 @@ def test_the_experiment_on_a_line_gives_the_conjugate_posterior_and_can_hide_the
 
 @pytest.mark.parametrize("view", [PLACE, SEARCH, COMPARE, EXPERIMENT])
 def test_the_python_repeats_the_page(view):
-    page = opened("twin-peaks", view, seed=2, criterion="linear", rival="trace", model="Emulator")
+    page = opened("twin-peaks", view, criterion="linear", rival="trace", model="Emulator", python_button=True)
+    page.seed_box.value = 2  # the open fold is filled again after each part of the picture
+    settled(page)
     exec(page.python(), made := {})
     if view == PLACE:
         assert made["scores"] == {name: pytest.approx(score(page, name)) for name in made["designs"]}

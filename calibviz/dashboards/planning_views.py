@@ -72,15 +72,14 @@ def _scoreboard(plan: Plan, bench: Bench, code: Bench) -> Part:
     sign = 1 if CRITERIA[name].maximize else -1
     words = f"With {_count(size, 'point')}, the optimum scores {_number(scores[OPTIMUM])}. "
     words += f"{naive.name} scores {_number(scores[naive])}. "
-    if not points:
-        words += "Click to place your first point."
+    yours, optimum = scores[YOURS], scores[OPTIMUM]
+    if len(points) < size:
+        words += f"With {len(points)} placed, you score {_number(yours)}." if points else "Click to place a point."
+    elif sign * yours >= sign * optimum or _number(yours) == _number(optimum):
+        words += f"You score {_number(yours)}: as good as the search could find."
     else:
-        words += "You" if len(points) == size else f"With {len(points)} placed, you"
-        words += f" score {_number(scores[YOURS])}"
-        if sign * scores[YOURS] >= sign * scores[OPTIMUM] or _number(scores[YOURS]) == _number(scores[OPTIMUM]):
-            words += ": as good as the search could find."
-        else:
-            words += f", which beats {np.mean(sign * scores[YOURS] > sign * scores[RANDOM]):.0%} of random designs."
+        beaten = np.mean(sign * yours > sign * scores[RANDOM])
+        words += f"You score {_number(yours)}, which beats {beaten:.0%} of random designs."
     if not bench.exact:
         best = _number(code.score(name, code.optimum(name, size)))
         words += f" On the true code, that optimum gets {_number(true[OPTIMUM])} where {best} is possible."
@@ -166,9 +165,7 @@ def compare(plan: Plan, bench: Bench, code: Bench) -> Iterator[Part]:
     posteriors, figures = [code.posterior(points, plan.truth, plan.repeat) for points in designs.values()], {}
     for side, own, other in zip(SIDES, posteriors, posteriors[::-1], strict=True):
         if len(problem.parameters) == 1:
-            modes = _count(len(own.highest_density()[own.names[0]]), "mode")
-            title = f"Measuring there leaves {modes}, and an sd of {own.sd[0]:#.2g}"
-            figures[f"{side} outcome"] = outcomes.crossings(own, truth=plan.shown_truth, title=title)
+            figures[f"{side} outcome"] = outcomes.crossings(own, truth=plan.shown_truth)
         else:
             both = {replace(theme.PRIOR, name="The other design"): other, theme.EXACT: own}
             title = "Measuring there: the 95% region (grey: the other's)"

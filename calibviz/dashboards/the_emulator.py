@@ -110,8 +110,8 @@ class TheEmulator(ExamplePage):
 $D$, a Gaussian process on $u = (x, \theta)$ with trend $m$ has this mean and covariance:</p>
 $$\mu(u) = m(u) + k(u, D)\,K^{{-1}}\big(f(D) - m(D)\big), \qquad k_M(u, v) = k(u, v) - k(u, D)\,K^{{-1}} k(D, v)$$
 <p>The textbook kernel is $k(u, v) = s^2 \prod_j g(|u_j - v_j| / \ell_j)$: a run informs its neighbours within about
-$\ell_j$. The default kernel also learns a weight and a tilt for each input, and the default posterior averages over
-draws of all these. Its likelihood is $N\big(Y;\ \mu(X, \theta),\ \sigma^2 I + k_M\big)$, so only the emulator near
+$\ell_j$. The default kernel is more flexible, and the default posterior averages over the kernels that the runs
+allow. The likelihood is $N\big(Y;\ \mu(X, \theta),\ \sigma^2 I + k_M\big)$, so only the emulator near
 the measured points $X$ and plausible $\theta$ matters.</p>"""
 
     def python(self) -> str:
@@ -193,7 +193,8 @@ def _describe(now: Emulation, earlier: Emulation | None) -> str:
 
     earlier, problem = earlier or now, now.example.problem
     changed = set(map(tuple, now.runs.rows)) ^ set(map(tuple, earlier.runs.rows))
-    words = f"With {len(now.runs.rows)} runs and the {now.study.emulator.kernel_} kernel,"
+    kernel = "" if now.learning == FITTED else f" and the {now.study.emulator.kernel_} kernel"
+    words = f"With {len(now.runs.rows)} runs{kernel},"
     if len(changed) == 1 and len(problem.inputs) < 5:
         verb = "With" if len(now.runs.rows) > len(earlier.runs.rows) else "Without"
         words = f"{verb} the run at {named(problem.inputs, changed.pop())},"

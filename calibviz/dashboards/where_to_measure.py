@@ -93,6 +93,7 @@ class WhereToMeasure(ExamplePage):
         self._tried: list[Point | None] = [None, None]
         self._surfaces: dict[str, Surface] = {}
         self.designs: dict[str, Points] = {}
+        self._script = ""
         self._replayed: object = None
         one = len(problem.controls) == 1
         self._rows = {
@@ -152,7 +153,7 @@ class WhereToMeasure(ExamplePage):
         search = (plan.runs, plan.uncertainty, plan.criteria, plan.optimizer, plan.size)
         if search != self._replayed:  # another search opens at its end
             plan = replace(plan, step=None)
-        self.run(partial(self._compute, plan), partial(self._show, search), "Scoring designs")
+        self.run(partial(self._compute, plan), partial(self._show, plan, search), "Scoring designs")
 
     def formula(self) -> str:
         criteria = "".join(
@@ -168,7 +169,7 @@ of the emulator's mean $\mu$. Counting the emulator's covariance $S$ as noise tu
 $W = \sigma^2 I + S$.</p>"""
 
     def python(self) -> str:
-        return self.plan.script(self.designs)
+        return self._script
 
     def _arrange(self) -> None:
         """Show the controls and charts of the present view."""
@@ -233,7 +234,7 @@ $W = \sigma^2 I + S$.</p>"""
             job.publish(part)
         return Part({})
 
-    def _show(self, search: object, part: Part) -> None:
+    def _show(self, plan: Plan, search: object, part: Part) -> None:
         for label, figure in part.figures.items():
             self._charts[label].figure = figure
         self._surfaces |= part.surfaces
@@ -245,4 +246,4 @@ $W = \sigma^2 I + S$.</p>"""
         if part.words:
             self.say(part.words)
         if part.study is not None:
-            self.study, self.designs = part.study, part.designs
+            self.study, self.designs, self._script = part.study, part.designs, plan.script(part.designs)

@@ -115,7 +115,9 @@ def criterion_surface(
         on, grid = theme.on_panel(panel), surface.candidates[panel]
         look = _heat(criterion, surface.values, panel) | {"showscale": not panel} | on
         traces.append(theme.CRITERION.heatmap(grid[0, :, i], grid[:, 0, j], **look))
-        traces += [_on_map(style, rows[:, i], rows[:, j]) | on for style, rows in points.items()]
+        traces += [
+            _on_map(style, rows[:, i], rows[:, j]) | _replicates(problem, rows) | on for style, rows in points.items()
+        ]
         panels.append((axes[i], axes[j]))
         held = [f"{name} = {grid[0, 0, k]:.3g}" for k, name in enumerate(problem.controls.names) if k not in (i, j)]
         notes += [marks.panel_title(f"slice at {', '.join(held)}", panel) | small] * bool(held)
@@ -254,6 +256,16 @@ def _on_map(style: Style, x: Array, y: Array) -> Spec:
     return style.points(x, y, marker={"size": style.size + 3, "line": {"width": 1.5}})
 
 
+def _replicates(problem: Problem, rows: Array) -> Spec:
+    """Labels for points that hide one another."""
+    unit = problem.controls.to_unit(rows)
+    first = (np.abs(unit[:, None] - unit).max(axis=2) < 0.015).argmax(axis=1)
+    text = [f"×{count}" if count > 1 else "" for count in np.bincount(first[first], minlength=len(rows))]
+    inwards = [f"{'bottom' if len(u) > 1 and u[1] > 0.5 else 'top'} {'left' if u[0] > 0.5 else 'right'}" for u in unit]
+    font = {"size": 13, "weight": 600, "shadow": "auto"}
+    return {"mode": "markers+text", "text": text, "textposition": inwards, "textfont": font} if any(text) else {}
+
+
 def _curve(
     surface: Surface,
     points: Mapping[Style, Array],
@@ -276,6 +288,6 @@ def _curve(
     for style, rows in points.items():
         on_curve = style.symbol == BEST.symbol  # a star is the one more point; the rest stand on the axis
         y = np.interp(rows[:, 0], x, surface.values[0]) if on_curve else np.full(len(rows), floor)
-        traces.append(style.points(rows[:, 0], y, marker={"size": style.size + 2}, cliponaxis=False))
+        traces.append(style.points(rows[:, 0], y, marker={"size": style.size + 2}, **_replicates(problem, rows)))
         shapes += [style.vertical(at, line={"width": 1}, opacity=0.6) for at in np.unique(rows)]
     return theme.figure(traces, title=title, x=variable_axis(problem, problem.controls[0]), y=axis, shapes=shapes)

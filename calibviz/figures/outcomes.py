@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
+from scipy.signal import find_peaks
 
 from calibviz.figures import marks, theme
 from calibviz.figures.densities import variable_axis
@@ -43,6 +44,8 @@ def crossings(posterior: Posterior, *, truth: ArrayLike | None = None, title: st
         marks.bundle(theme.CRITERION, theta, curves, name="Code", opacity=1, line={"width": 2}),
         theme.EXACT.area(values, density, name="Posterior", yaxis="y2", line={"dash": "solid", "width": 2}),
     ]
+    peaks = len(find_peaks(np.pad(density, 1), prominence=0.05 * density.max())[0])
+    title = title or f"Measuring there leaves {peaks} peak{'s' * (peaks > 1)}, and an sd of {posterior.sd[0]:#.2g}"
     # The lowest third is left to the posterior.
     low, high = min(curves.min(), data.y.min() - reach), max(curves.max(), data.y.max() + reach)
     return theme.figure(
