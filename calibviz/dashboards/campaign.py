@@ -162,4 +162,4 @@ def _written(pieces: list[tuple[float, float]]) -> str:
     if len(pieces) > 2:
         return f"{len(pieces)} modes"
     digits = max(0, 1 - int(np.floor(np.log10(max(high - low for low, high in pieces)))))
-    return ", ".join(f"{low:.{digits}f} to\u00a0{high:.{digits}f}" for low, high in pieces)
+    return " ".join(f"[{low:.{digits}f},\u00a0{high:.{digits}f}]" for low, high in pieces)

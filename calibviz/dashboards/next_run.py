@@ -22,16 +22,19 @@ from calibviz.figures.scenes import Scene
 from calibviz.numerical import STRATEGIES
 from calibviz.study import Study
 
-_PACES = {"Slow": 1.2, "Steady": 0.5, "Fast": 0.12}  # seconds a beat
+_PACES = {"Slow": 1.2, "Steady": 0.5, "Fast": 0.1}  # seconds a beat
 _OPENING_RUNS = 12  # the page opens this far in, where the posterior has begun to close in
 _SECONDS_BETWEEN_GLIMPSES = 0.8  # on the way to a distant step
+_AFTER_YOUR_RUN = "Press Step to make your run, click elsewhere to try again, or press Undo to take the strategy's."
 _KEY = [
-    ("✦", theme.CHOICE, "the strategy's choice"),
-    ("⬟", steps.YOURS, "your choice"),
+    ("✦", theme.CHOICE, "best pick"),
+    ("⬟", steps.YOURS, "your pick"),
+    ("○", theme.CHOICE, "candidates"),
     ("◇", theme.RUNS, "first runs"),
     ("◆", theme.RUNS, "chosen runs"),
-    ("●", theme.MEASUREMENTS, "measured points"),
-    ("▲", theme.EMULATOR, "the posterior"),
+    ("●", theme.MEASUREMENTS, "measured x"),
+    ("▲", theme.EMULATOR, "posterior"),
+    ("σ", theme.RUNS, "the noise"),
 ]
 
 
@@ -52,7 +55,7 @@ class NextRun(ExamplePage):
         self.strategy = ui.dropdown("Strategy from here on", list(STRATEGIES), on=self._change_strategy)
         self._explanation = controls.note("")
         self.your_turn = ui.switch("Your turn", on=self._take_turn)
-        self.undo_button = ui.button("Undo my run", self._undo, tooltip="Let the strategy choose this run")
+        self.undo_button = ui.button("Undo", self._undo, tooltip="Let the strategy choose this run")
         self.plane = ui.dropdown("Draw the runs over", [""])
         self.pace = ui.toggle("Pace of Play", _PACES, _PACES["Fast"], on=self._set_pace)
         self.save_button = ui.button("↓ Steps as HTML", self._save, tooltip="Every step, in one offline file")
@@ -76,7 +79,7 @@ class NextRun(ExamplePage):
             self.pace,
             self.save_button,
             controls.heading("Key"),
-            widgets.HTML(key, _dom_classes=["cv-note"]),
+            widgets.HTML(f'<div style="columns: 2; column-gap: 0">{key}</div>', _dom_classes=["cv-note"]),
         )
         self.board(self.player.widget, [self.alpha, self.beta, self.runs], [self.posterior, self.distance])
 
@@ -126,7 +129,11 @@ class NextRun(ExamplePage):
                 return replace(
                     draw(), file=slides.document(every_scene(job), f"The next run: {itinerary.example.name}")
                 )
-            return draw()
+            picture = draw()
+            if position % 2 and not picture.scene.hidden:  # this beat is cheap: get the next ready while it is read
+                job.publish(picture)
+                itinerary.scene(plan, position + 1, turn, **look)
+            return picture
 
         self.run(work, self._show, "Choosing runs")
 
@@ -165,6 +172,7 @@ variation, $\frac12\int|p - q|$: 0 for equal posteriors, 1 for posteriors that d
         beat, last = ("choose θ", "choose x", "made")[scene.beat - 1], scene.backdrop.last_run
         self._counter.value = f"Run <b>{min(len(scene.now.runs) + 1, last)}</b> of {last}: {beat}"
         self.say(scene.caption)
+        self.suggest(_AFTER_YOUR_RUN if scene.outcomes else self.hint)
         self.study = picture.study.copy()
         if picture.file:
             self.download(f"calibviz-steps-{self.example_name}.html", picture.file)

@@ -39,7 +39,7 @@ class Lane:
         self._job = job
         while not self.has(checkpoint):
             # Cancel kills the generator, so it is put back only after a success. A new one repeats the same rows.
-            rest = self._rest or islice(self.trial.rows(), len(self._done), None)
+            rest = self._rest or islice(self.trial.rows(lambda *_: self._job.check()), len(self._done), None)
             self._rest = None
             self._done.append(next(rest))
             self._rest = rest if len(self._done) < len(self.trial.checkpoints) else None
@@ -78,7 +78,9 @@ class Race(ExamplePage):
             controls.row(self.design, self.measure),
             self.download_button,
         )
-        self.board([self.curves, self.finish], controls.card(self.standings))
+        card = controls.card(self.standings)
+        card.layout.max_height = "max(124px, 22vh)"  # a long table scrolls, so that the curves keep their room
+        self.board([self.curves, self.finish], card)
 
     def reset(self) -> None:
         self.budget.value = self.example.acquired
@@ -159,15 +161,17 @@ def _draw(rows: list[dict[str, Any]], measure: str, last_run: int, seeds: int, f
     values, runs = ranks[measure], shown["runs"].max()
     words = f"{'After' if finished else 'So far, after'} {runs} runs, "
     what = f"{MEASURES[measure].average + ' ' if seeds > 1 else ''}{'KL' if measure == 'kl' else measure}"
-    if len(values) > 1 and values.nunique() == 1:
+    if values.max() < (floor := MEASURES[measure].floor or 0):
+        words += f"every {what} is under {floor:g}, which is too small to rank."
+    elif len(values) > 1 and values.nunique() == 1:
         words += f"all are level, with a {what} of {values.iloc[0]:.2g}."
     else:
         verb = "has" if len(values) == 1 else "leads, with"
         words += f"{values.index[0]} {verb} a {what} of {values.iloc[0]:.2g}"
         rivals = dict.fromkeys([*values.index[1:2], *values.index[1:][-1:]])
         words += "".join(f"; {name} has {values[name]:.2g}" for name in rivals) + "."
-    if finished and seeds < 10 and len(values) > 1:
-        words += f" With only {seeds} seed{'s' * (seeds > 1)}, a close result may be luck."
+        if finished and seeds < 10 and len(values) > 1:
+            words += f" With only {seeds} seed{'s' * (seeds > 1)}, a close result may be luck."
     cells = ranks.map("{:.2g}".format).assign(coverage=ranks["coverage"].map("{:.0%}".format))
     board = text.table(cells.rename(columns=_COLUMNS).rename_axis(index=None))
     return table, comparison(shown, measure, last_run=last_run), finish_line(shown, measure), board, words

@@ -37,7 +37,8 @@ class WholeMethod(ExamplePage):
         self.table = widgets.HTML()
         self._legend = controls.note("")
         choices = self.initial, self.criterion, self.points, self.strategy, self.level
-        self.sidebar(*choices, self.truth_switch, controls.heading("The naive plan"), self._naive_note)
+        key = controls.note("It is the long-dashed line. The shading in ① and ④ is the emulator's sd; σ is the noise.")
+        self.sidebar(*choices, self.truth_switch, key, controls.heading("The naive plan"), self._naive_note)
         verdict = controls.card(self.table, self._legend, weight=1.15)
         self.board(self.player.widget, self.panels[:3], [*self.panels[3:], verdict])
 

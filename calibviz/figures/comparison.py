@@ -12,6 +12,7 @@ from calibviz.numerical import STRATEGIES
 from calibviz.problem import checks
 
 BASELINE = "space-filling"
+_DISTANCES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def finish_line(table: pd.DataFrame, measure: str = "distance") -> go.Figure:
     return theme.figure(
         traces,
         title=f"Each seed, after {last['runs'].iloc[0]} runs",
-        x=_axis(table, measure),
+        x=_axis(table, measure, roomy=False),
         y=theme.axis("", (len(styles) - 0.5, -0.5), **names),
         showlegend=False,
     )
@@ -112,10 +113,14 @@ def _styles(table: pd.DataFrame) -> dict[str, Style]:
     return styles | ({BASELINE: replace(theme.BASELINE, name=BASELINE)} if BASELINE in styles else {})
 
 
-def _axis(table: pd.DataFrame, measure: str) -> Spec:
+def _axis(table: pd.DataFrame, measure: str, roomy: bool = True) -> Spec:
     chosen, values = MEASURES[measure], table[measure]
     if chosen.floor is None:
         return theme.axis(chosen.unit, np.array([-0.04, 1.04]) * max(values.max(), 1))
     low, high = min(10 ** np.floor(np.log10(values.min())), 0.01), max(values.max(), 1)
-    ticks: Spec = {"tickvals": [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]} if measure == "distance" else {"dtick": 1}
-    return theme.axis(chosen.unit, (low / 1.2, high * 1.2), log=True, **(ticks if high / low < 1e8 else {}))
+    ticks: Spec = (
+        {"tickvals": _DISTANCES}
+        if roomy and measure == "distance"
+        else {"dtick": int(np.log10(high / low)) // (8 if roomy else 4) + 1}
+    )
+    return theme.axis(chosen.unit, (low / 1.2, high * 1.2), log=True, **ticks)

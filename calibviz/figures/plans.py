@@ -21,7 +21,12 @@ def designs(problem: Problem, model: Model, chosen: Array, naive: Array, *, titl
     """Chosen and naive points. With one control they lie on the model's curves for θ drawn from the prior."""
     controls = problem.controls
     places, counts = _piles(problem, chosen)
-    repeats = {"mode": "markers+text", "text": [f"{n}×" if n > 1 else "" for n in counts], "textposition": "top center"}
+    repeats = {
+        "mode": "markers+text",
+        "text": [str(n) if n > 1 else "" for n in counts],
+        "textfont": {"color": theme.PAPER, "size": 11},
+        "marker": {"size": np.where(counts > 1, 17, 10), "opacity": 1},
+    }
     cross = {"marker": {"size": 9}, "name": "Naive"}
     if len(controls) > 1:
         traces, panels = [], []
@@ -36,8 +41,8 @@ def designs(problem: Problem, model: Model, chosen: Array, naive: Array, *, titl
     low, span = curves.min(), np.ptp(curves)
     traces = [
         marks.bundle(theme.PRIOR, x, curves, name="Prior", opacity=0.7),
-        theme.MEASUREMENTS.points(places[:, 0], np.full(len(places), low - 0.22 * span), name="Chosen", **repeats),
-        NAIVE.points(naive[:, 0], np.full(len(naive), low - 0.37 * span), **cross),
+        theme.MEASUREMENTS.points(places[:, 0], np.full(len(places), low - 0.17 * span), name="Chosen", **repeats),
+        NAIVE.points(naive[:, 0], np.full(len(naive), low - 0.35 * span), **cross),
     ]
     up = theme.axis(problem.label(problem.output), (low - 0.47 * span, low + 1.05 * span))
     return theme.figure(traces, title=title, x=variable_axis(problem, controls[0]), y=up)
@@ -60,8 +65,9 @@ def intervals(
     """Each plan's posterior over its credible set. A plan is (its posterior, the exact one for its measurements)."""
     problem = method[0].posterior.problem
     traces, panels, shapes = [], [], []
-    for j, variable in enumerate(problem.parameters):
-        on, ends = theme.on_panel(j), [] if truth is None else [truth[j]]
+    size = len(problem.parameters)
+    for k, j in enumerate([0, 0] if size == 1 else range(size)):  # one parameter leaves room for a close-up
+        on, ends = theme.on_panel(k), [] if truth is None else [truth[j]]
         for floor, style, (found, exact) in [(1.0, METHOD, method), (0.0, NAIVE, naive)]:
             (at, height), (exact_at, exact_height) = (_ridge(each, j, floor) for each in (found, exact))
             bars = np.ravel([(*piece, np.nan) for piece in credible_set(found, j, level)])
@@ -69,15 +75,17 @@ def intervals(
             tips = {"symbol": "line-ns", "size": 9, "line": {"width": 2, "color": style.color}}
             traces += [
                 style.band(at, np.full(len(at), floor), height, **on),
-                style.line(at, height, line={"width": 2}, **on),
-                theme.EXACT.line(exact_at, exact_height, name="Exact", line={"width": 1.5}, **on),
+                theme.EXACT.line(exact_at, exact_height, name="Exact", legendrank=2000, **on),
+                style.line(at, height, line={"width": 1.8}, **on),
                 style.line(bars, np.full(len(bars), floor - 0.12), name=f"{style.name}: set", marker=tips, **bar, **on),
             ]
             ends += [at[0], at[-1], exact_at[0], exact_at[-1]]
         if truth is not None:
-            shapes.append(theme.TRUTH.vertical(truth[j], j, name=truth_name, layer="below"))
+            shapes.append(theme.TRUTH.vertical(truth[j], k, name=truth_name, layer="below"))
         margin = 0.03 * np.ptp(ends)
-        across = variable_axis(problem, variable, (min(ends) - margin, max(ends) + margin)) | {"nticks": 5}
+        limits = (min(ends) - margin, max(ends) + margin) if k == j else method[0].close_up[0]
+        across = variable_axis(problem, problem.parameters[j], limits) | {"nticks": 4}
+        across["title"]["text"] += "" if k == j else ", close up"
         panels.append((across, theme.axis("", (-0.28, 1.76), visible=False)))
     layout: Spec = {"meta": {"gap_pixels": [22, 0]}, "margin": {"l": 16}}
     return theme.figure(traces, title=title, panels=panels, shapes=shapes, **layout)

@@ -166,7 +166,7 @@ class Scene:
                 if abs(yours - its) < 0.05 * max(yours, its) + 0.002
                 else "You win!"
                 if yours < its
-                else "It wins."
+                else "The strategy wins."
             )
             return (
                 f"Your run, {x}, {theta}, takes the distance from {brief(now.distance)} to {brief(yours)}. "
@@ -189,7 +189,7 @@ def doubt(
 
 
 def brief(distance: float) -> str:
-    return f"{distance:.{2 if distance > 0.095 else 3}f}"
+    return "under 0.001" if distance < 0.001 else f"{distance:.{2 if distance > 0.095 else 3}f}"
 
 
 def named(names: Sequence[str], values: Array) -> str:

@@ -18,7 +18,7 @@ from calibviz.inference.posterior import Posterior
 from calibviz.problem.runtime import reporting
 from calibviz.study import Study
 
-MOST_STEPS = 300  # a step adds about 0.1 MB to the file
+MOST_STEPS = 300  # a step adds about 0.15 MB to the file
 
 
 def step(

@@ -14,7 +14,8 @@ from calibviz.figures.theme import Spec, Style
 from calibviz.problem import Array, Problem
 
 YOURS = Style("Your choice", theme.LIKELIHOOD.color, "dot", "pentagon", width=2, size=15)
-_EARLIER = replace(theme.EMULATOR, name="Before", width=1.2, opacity=0.45)
+_EARLIER = replace(theme.EMULATOR, name="Earlier", width=1, opacity=0.4)
+_FADED = 8  # earlier posteriors that stay in view
 _UNLISTED: Spec = {"showlegend": False, "hoverinfo": "skip"}
 _BARE: Spec = {"showgrid": False}  # a grid would show through a heatmap
 _SCALED = theme.axis("", (0, 1.12), tickvals=[0, 0.5, 1])
@@ -104,6 +105,7 @@ def runs(scene: Scene) -> go.Figure:
     if scene.beat == 2 and not scene.hidden:
         for style, pick in [(theme.CHOICE, scores.best), *([(YOURS, scene.own)] if scene.own else [])]:
             extra.append(style.points([scores.x[pick.point, control]], [pick.theta[parameter]]))
+    shading = "the emulator's sd" if len(scene.problem.inputs) == 2 else "a slice of the sd"
     return run_plane(
         scene.problem,
         scene.now.runs,
@@ -112,7 +114,7 @@ def runs(scene: Scene) -> go.Figure:
         ceiling=backdrop.first.doubt(*backdrop.plane)[2].max(),
         plane=backdrop.plane,
         extra=extra,
-        title=f"{len(scene.now.runs)} runs, over the emulator's sd",
+        title=f"{len(scene.now.runs)} runs, over {shading}",
     )
 
 
@@ -129,9 +131,9 @@ def run_plane(
 ) -> go.Figure:
     """Runs on the (x, θ) plane: the first `initial` hollow, the chosen ones solid. `doubt` is in units of σ."""
     x, theta, sd = doubt
-    top = max(ceiling, 1.0)
-    ticks = {np.log1p(value): f"{value:g}σ" for value in (0, 1, 10, 100, 1000, 10_000) if value <= top}
-    look = {"colorscale": theme.UNCERTAINTY, "zmin": 0, "zmax": float(np.log1p(top)), "showscale": True}
+    top = float(np.log1p(ceiling))  # linear below the noise, logarithmic above it
+    ticks = {0.0: "0"} | {np.log1p(v): f"{v:g}σ" for v in 10.0 ** np.arange(-6, 7) if 0.09 < np.log1p(v) / top <= 1}
+    look = {"colorscale": theme.UNCERTAINTY, "zmin": 0, "zmax": top, "showscale": True}
     across, up = rows[:, plane[0]], rows[:, len(problem.controls) + plane[1]]
     hollow = {"size": 7, "color": theme.PAPER, "line": {"color": theme.RUNS.color, "width": 1.3}}
     shading = np.log1p(sd).astype(np.float32)
@@ -146,40 +148,52 @@ def run_plane(
 
 
 def closing_in(scene: Scene) -> go.Figure:
-    """The posterior, the one before it and the exact one: over the whole range and close up, or each parameter's."""
+    """The posterior, faded earlier ones and the exact one: over the whole range and close up, or each parameter's."""
     problem, backdrop, goal = scene.problem, scene.backdrop, scene.backdrop.goal
     space, truth = problem.parameters, backdrop.truth
-    layers: list[tuple[Style, Outline]] = [(_EARLIER, each) for each in scene.snapshots[-2:-1]]
-    layers += [(theme.EMULATOR, scene.now), *([(theme.EXACT, goal)] if goal.posterior.exact else [])]
-    traces, shapes, title = [], [], "The posterior: whole range and close-up"
+    layers: list[tuple[Style, Outline]] = [(theme.EMULATOR, scene.now)]
+    layers += [(theme.EXACT, goal)] if goal.posterior.exact else []
     if len(space) == 2:
-        panels = []
-        for k, limits in enumerate([space.ranges, goal.close_up]):
-            traces += [_region(style, each, k) for style, each in layers if k or style is not _EARLIER]
-            if truth is not None:
-                star = {"name": backdrop.truth_name, "marker": {"size": 11 if k else 7}, "cliponaxis": True}
-                traces.append(theme.TRUTH.points(truth[:1], truth[1:], **star, **theme.on_panel(k)))
-            across, up = (
-                variable_axis(problem, v, ends) | {"nticks": 6} for v, ends in zip(space, limits, strict=True)
-            )
-            panels.append((across, up | {"title": {"text": ""}} if k else up))
-        traces += [style.line([np.nan], [np.nan]) for style, _ in layers if style is not _EARLIER]  # for the legend
-        shapes.append(_frame(*goal.close_up))
-        layout: Spec = {"panels": panels, "meta": {"gap_pixels": [48, 0]}}
-        return theme.figure(traces, title="The posterior's 95% region, and a close-up", shapes=shapes, **layout)
+        return _closing_in_jointly(scene, layers)
     views = [(0, space.ranges[0]), (0, goal.close_up[0])] if len(space) == 1 else list(enumerate(space.ranges))
+    traces, shapes = [], []
     for k, (j, _) in enumerate(views):
+        # Over the whole range a wide posterior would lie flat beside the exact needle, so each has its own scale.
+        on, peak = theme.on_panel(k), None if len(space) == 1 and k == 0 else goal.marginals[j][1].max()
+        if earlier := [_curve(each, j, peak) for each in scene.snapshots[-1 - _FADED : -1]]:
+            x, y = np.hstack([np.column_stack([curve, [np.nan] * 2]) for curve in earlier]).astype(np.float32)
+            traces.append(_EARLIER.line(x, y, hoverinfo="skip", **on))
         for style, each in layers:
-            at, density = each.marginals[j]
-            whole = len(space) == 1 and k == 0  # where a wide posterior would be flat beside the exact needle
-            peak = (density if whole else goal.marginals[j][1]).max()
-            draw = style.area if style is theme.EMULATOR else style.line
-            traces.append(draw(at, density / peak, showlegend=style is not _EARLIER, **theme.on_panel(k)))
+            at, height = _curve(each, j, peak)
+            traces.append((style.area if style is theme.EMULATOR else style.line)(at, height, **on))
         if truth is not None:
-            shapes.append(theme.TRUTH.vertical(truth[j], k, name=backdrop.truth_name, showlegend=not k, layer="below"))
+            shapes.append(theme.TRUTH.vertical(truth[j], k, name=backdrop.truth_name, showlegend=not k))
     axes = [variable_axis(problem, space[j], limits) | {"nticks": 6} for j, limits in views]
-    layout = _side_by_side(axes, "density", theme.axis("", (0, 1.35), showticklabels=False, ticks="", showgrid=False))
-    return theme.figure(traces, title=title if len(space) == 1 else "The posterior", shapes=shapes, **layout)
+    up = theme.axis("", (0, 1.25), showticklabels=False, ticks="", showgrid=False)
+    title = "The posterior, over the whole range and close up" if len(space) == 1 else "The posterior"
+    return theme.figure(traces, title=title, shapes=shapes, margin={"l": 34}, **_side_by_side(axes, "density", up))
+
+
+def _closing_in_jointly(scene: Scene, layers: list[tuple[Style, Outline]]) -> go.Figure:
+    problem, backdrop, truth = scene.problem, scene.backdrop, scene.backdrop.truth
+    space, close_up = problem.parameters, backdrop.goal.close_up
+    traces = [style.line([np.nan], [np.nan]) for style, _ in layers]  # their entries in the legend
+    panels = []
+    for k, limits in enumerate([space.ranges, close_up]):
+        if len(scene.snapshots) > 1:  # the first posterior on the whole range, and the last but one close up
+            traces += [_region(_EARLIER, scene.snapshots[-2 * k], k), _EARLIER.line([np.nan], [np.nan])]
+        traces += [_region(style, each, k) for style, each in layers]
+        if truth is not None:
+            star: Spec = {"marker": {"size": 11 if k else 6}, "cliponaxis": True, "showlegend": bool(k)}
+            traces.append(
+                theme.TRUTH.points(truth[:1], truth[1:], name=backdrop.truth_name, **star, **theme.on_panel(k))
+            )
+        across, up = (variable_axis(problem, space[j], limits[j]) | {"nticks": 6} for j in (0, 1))
+        panels.append((across, up | {"title": {"text": ""}} if k else up))
+    (x0, x1), (y0, y1) = close_up.tolist()
+    frame = {"type": "rect", "x0": x0, "x1": x1, "y0": y0, "y1": y1, "line": {"color": theme.AXIS, "width": 1}}
+    title = "The posterior's 95% region, over the whole range and close up"
+    return theme.figure(traces, title=title, panels=panels, shapes=[frame], meta={"gap_pixels": [48, 0]})
 
 
 def distance(scene: Scene) -> go.Figure:
@@ -191,18 +205,19 @@ def distance(scene: Scene) -> go.Figure:
         x, y = np.transpose(backdrop.baseline)
         traces.append(theme.BASELINE.line(x, np.maximum(y, floor), name="Space-filling"))
     distances = np.maximum([each.distance for each in scene.snapshots], floor)
-    traces.append(theme.EMULATOR.line(made, distances, name="These runs", marker={"size": 6}, **dotted))
+    traces.append(theme.EMULATOR.line(made, distances, name="These runs", marker={"size": 5}, **dotted))
     if scene.outcomes and scene.beat == 2:
         for style, value in zip((theme.CHOICE, YOURS), scene.outcomes[::-1], strict=True):
             traces.append(style.points([made[-1] + 1], [max(value, floor)], showlegend=False))
     exact = backdrop.goal.posterior.exact
+    corner = {"x": 0.01, "y": 0.01} if distances[0] > 0.3 else {"x": 1, "y": 1, "xanchor": "right", "yanchor": "top"}
     return theme.figure(
         traces,
         title="Distance to the exact posterior" if exact else "Distance to the exact posterior, estimated",
         x=theme.axis("runs of the code", (made[0], backdrop.last_run)),
         y=theme.axis("total variation", (floor, 1.25), log=True, tickvals=[0.01, 0.03, 0.1, 0.3, 1]),
         showlegend=True,
-        legend={"orientation": "v", "xref": "paper", "yref": "paper", "x": 0.01, "y": 0.01},
+        legend={"orientation": "v", "xref": "paper", "yref": "paper", **corner},
     )
 
 
@@ -243,6 +258,8 @@ def _region(style: Style, outline: Outline, panel: int) -> Spec:
     return region | theme.on_panel(panel)
 
 
-def _frame(across: Array, up: Array) -> Spec:
-    ends = {"x0": across[0], "x1": across[1], "y0": up[0], "y1": up[1]}
-    return {"type": "rect", "line": {"color": theme.MUTED, "width": 1}, **{k: float(v) for k, v in ends.items()}}
+def _curve(outline: Outline, j: int, peak: float | None) -> Array:
+    at, density = outline.marginals[j]
+    heights = density / (peak or density.max())
+    seen = np.convolve(heights > 0.002, np.ones(3), "same") > 0  # most points of a needle lie on the floor
+    return np.array([at[seen], heights[seen]])

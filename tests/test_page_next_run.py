@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from scipy import stats
+from walking import assert_valid, picture, random_walk, settled, trace
+
+import calibviz as cv
+from calibviz.dashboards import NextRun, itinerary
+from calibviz.dashboards.chart import Click
+
+
+def opened(example, position=0):
+    page = NextRun(example=example)
+    page.player.scrubber.value = position
+    return settled(page)
+
+
+def press(page, button, times=1):
+    for _ in range(times):
+        button.click()
+    return settled(page)
+
+
+def names(chart):
+    return {each.name for each in chart.figure.data}
+
+
+def inputs(page):
+    return page.study.runs[page.example.problem.inputs.names].to_numpy()
+
+
+@pytest.fixture
+def short_baseline(monkeypatch):
+    """The baseline spends the whole budget, which most tests do not need."""
+    monkeypatch.setattr(itinerary, "_STOPS", 1)
+
+
+@pytest.mark.parametrize("name", cv.examples.EXAMPLES)
+def test_every_example_makes_the_run_that_it_shows(name, short_baseline):
+    page = opened(name, 1)
+    problem, initial = page.example.problem, page.example.initial
+    star = trace(page.runs, "Choice")
+    stars = [each for each in page.alpha.figure.data if each.name == "Choice"]
+    theta = [stars[0].x[0], stars[0].y[0]] if len(problem.parameters) == 2 else [each.x[0] for each in stars]
+    for chart in page.charts.values():
+        assert_valid(chart.figure)
+    runs = inputs(press(page, page.player.step_button))
+    assert len(runs) == initial + 1
+    assert (runs[-1, 0], runs[-1, len(problem.controls)]) == (star.x[0], star.y[0])
+    assert runs[-1, len(problem.controls) :].tolist() == theta
+    assert (page.study.measurements[problem.controls.names] == runs[-1, : len(problem.controls)]).all(axis=1).any()
+
+
+def test_the_two_beats_and_the_distance_by_quadrature(short_baseline):
+    page = opened("sine", 8)
+    assert "Choice" in names(page.alpha)
+    assert "Choice" not in names(page.beta) | names(page.runs)
+    alpha = page.alpha.channel.value
+    press(page, page.player.step_button)
+    assert page.alpha.channel.value == alpha
+    stems, star = page.beta.figure.data[1], trace(page.beta, "Choice")
+    assert star.x[0] == stems.x[np.argmax(stems.y)]
+    curve, star = trace(page.alpha, "α"), trace(page.alpha, "Choice")
+    assert star.y[0] == pytest.approx(np.interp(star.x[0], curve.x, curve.y))
+    assert star.y[0] > 0.9
+
+    theta, (x, y) = np.linspace(5, 15, 4001), page.study.measurements.to_numpy().T
+    exact = stats.norm.pdf(y, (6 * x - 2) ** 2 * np.sin(theta[:, None] * x - 4), 0.3).prod(axis=1)
+    emulated = np.exp(page.study.posterior(mcmc=False).log_density(theta))
+    distance = np.abs(exact / exact.sum() - emulated / emulated.sum()).sum() / 2
+    assert trace(page.distance, "These runs").y[-1] == pytest.approx(distance, abs=0.03)
+
+
+def test_axes_hold_still_and_going_back_computes_nothing(monkeypatch):
+    def limits():
+        layouts = [chart.figure.layout.to_plotly_json() for chart in page.charts.values()]
+        return [axis["range"] for layout in layouts for key, axis in layout.items() if "axis" in key]
+
+    page = opened("line", 3)
+    early, early_limits = picture(page), limits()
+    page.player.scrubber.value = page.player.last
+    assert "budget is spent" in settled(page).status.sentence.value
+    assert len(page.study.runs) == trace(page.distance, "Space-filling").x[-1] == 25
+    assert limits() == early_limits
+    for method in ("refine", "preview", "posterior"):
+        monkeypatch.delattr(cv.Study, method)
+    page.player.scrubber.value = 3
+    assert picture(settled(page)) == early
+
+
+def test_a_strategy_changed_midway_and_an_own_run_are_in_the_script(short_baseline):
+    page = opened("twin-peaks", 4)
+    earlier = inputs(page)
+    page.strategy.value = "entropy"
+    press(page, page.player.step_button, 2).runs.click(Click(0.43, -1.5))
+    press(page, page.player.step_button, 3)
+    assert page.study.runs["origin"].tolist()[20:] == ["information", "information", "entropy", "told", "entropy"]
+    assert np.array_equal(inputs(page)[:22], earlier)
+    assert page.study.runs.iloc[23, :3].tolist() == pytest.approx([0.4, -1.5, 2.25 * 0.4 + np.sin(1.2)])
+    script = {}
+    exec(page.python(), script)
+    assert script["study"].runs.equals(page.study.runs)
+    assert trace(page.distance, "These runs").y[-1] == pytest.approx(max(script["distance"], 0.004))
+    page.player.scrubber.value = 0
+    assert page.strategy.value == "information"
+
+
+def test_your_turn_hides_each_answer_until_it_is_given(short_baseline):
+    page = opened("oscillator", 1)
+    page.your_turn.value = True
+    assert settled(page).player.position == 2
+    assert not trace(page.alpha, "α").z.any()
+    assert "Choice" not in names(page.alpha) | names(page.beta) | names(page.runs)
+    page.alpha.click(Click(5.5, 0.3))
+    assert {"Choice", "Your choice"} <= names(settled(page).alpha)
+    assert not {"β", "Choice"} & names(page.beta)
+    page.beta.click(Click(2.9, 0.5))
+    yours, its = (trace(settled(page).distance, name).y[0] for name in ("Your choice", "Choice"))
+    press(page, page.player.step_button)
+    assert inputs(page)[-1].tolist() == [3, 5.5, 0.3]
+    assert trace(page.distance, "These runs").y[-1] == yours
+    press(press(page, page.player.back_button), page.undo_button)
+    assert trace(press(page, page.player.step_button, 2).distance, "These runs").y[-1] == its
+
+
+def test_every_strategy_draws_scores_between_0_and_1(short_baseline):
+    page = opened("twin-peaks", 3)
+    for name in cv.STRATEGIES:
+        page.strategy.value = name
+        for chart, label in ((settled(page).alpha, "α"), (page.beta, "β")):
+            heights = trace(chart, label).y
+            assert np.nanmin(heights) >= 0
+            assert 0.99 < np.nanmax(heights) <= 1
+        assert name in page.formula()
+
+
+def test_the_study_handed_back_is_the_readers_own(short_baseline):
+    page = opened("line", 2)
+    before = picture(page)
+    page.study.refine(2)
+    page.act(page.refresh)
+    assert picture(settled(page)) == before
+    assert len(page.study.history) == 1
+
+
+@pytest.mark.parametrize("name", ["twin-peaks", "line"])
+def test_random_walk(name, short_baseline):
+    page = opened(name)
+    page.player.scrubber.max = 9
+    random_walk(page, steps=20, avoid=[page.example_picker, page.seed_box, page.save_button])
+
+
+def test_in_chromium(open_page):
+    tab = open_page("next-run", example="line")
+    tab.assert_fits()
+    assert "That pair is run 21" in tab.sentence
+    assert "Run 21 took" in tab.press("Step").sentence
+    untouched = [tab.draws(label) for label in ("Alpha", "Posterior", "Distance")]
+    tab.press("Step")
+    assert [tab.draws(label) for label in ("Alpha", "Posterior", "Distance")] == untouched
+
+    tab.set("Strategy from here on", "entropy").set("Your turn", True).click_at("Alpha", 1.0, -2.0)
+    assert tab.trace("Runs", "Candidates")["y"][0] == pytest.approx(1.0, abs=0.05)
+    tab.chart("Beta").focus()
+    for key in ["ArrowRight"] * 16 + ["Enter"]:
+        tab.page.keyboard.press(key)
+    assert tab.wait_idle().sentence.startswith("Your run, x\u00a0=\u00a01,")
+
+    assert "budget is spent" in tab.press("Play").sentence
+    assert len(tab.trace("Runs", "Chosen runs")["x"]) == 10
+    name, content = tab.download("Steps as HTML")
+    assert name == "calibviz-steps-line.html"
+    assert content.count(b'"words":') == 21
+    assert b"Your run" in content
+    assert "After the first 15 runs" in tab.press("Reset").sentence
