@@ -8,17 +8,16 @@ import socket
 import sys
 import tempfile
 import time
-from math import isnan, nan
 from pathlib import Path
 from statistics import median
 
 import nbformat
-from playwright.sync_api import Browser, TimeoutError, sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from browsing import Server, Tab, launch_chromium, serve
 
-# Both kinds of widget get the same four figures, and a button that changes the data of all four.
+# Both kinds of widget get the same four figures, and buttons that change the data of all four.
 NOTEBOOK = """
 import ipywidgets, numpy as np, plotly.graph_objects as go
 from calibviz.dashboards.chart import Chart
@@ -32,22 +31,28 @@ def figure(index, step):
     return theme.figure(traces, title=f"Step {step}", width=600, height=340)
 
 def redraw(button):
-    button.step += 1
+    global step
+    step += 1
     for index, chart in enumerate(charts):
-        new = figure(index, button.step)
+        new = figure(index, step)
         if not STOCK:
             chart.figure = new
-            continue
-        with chart.batch_update():  # the quickest way: one message, with only what changed
+        elif button.description == "Replace":  # what it takes to show any new figure, as Chart does
+            chart.data = []
+            chart.add_traces(new.data)
             chart.layout.title.text = new.layout.title.text
-            for trace, source in zip(chart.data, new.data):
-                trace.update({"y": source.y} if index % 2 else {"z": source.z})
+        else:  # the quickest way, if you know what changed: one message with only that
+            with chart.batch_update():
+                chart.layout.title.text = new.layout.title.text
+                for trace, source in zip(chart.data, new.data):
+                    trace.update({"y": source.y} if index % 2 else {"z": source.z})
 
-charts = [(go.FigureWidget if STOCK else Chart)(figure(index, 0)) for index in range(4)]
-button = ipywidgets.Button(description="Redraw")
-button.step = 0
-button.on_click(redraw)
-ipywidgets.VBox([button, ipywidgets.GridBox(charts, layout={"grid_template_columns": "602px 602px"})])
+step = 0
+charts = [(go.FigureWidget if STOCK else Chart)(figure(index, step)) for index in range(4)]
+buttons = [ipywidgets.Button(description=name) for name in ("Edit", "Replace")]
+for button in buttons:
+    button.on_click(redraw)
+ipywidgets.GridBox([*buttons, *charts], layout={"grid_template_columns": "602px 602px"})
 """
 
 # Runs before the page's own scripts. Counts what the kernel sends, and notes when each title is first drawn.
@@ -93,16 +98,12 @@ def four_charts(browser: Browser, url: str) -> list[float]:
     first, everything = seconds(tab, "probe.first"), seconds(tab, "probe.drawn['Step 0 × 4']")
     megabytes, redraws = tab.page.evaluate("probe.bytes") / 1e6, []
     time.sleep(1)
-    tab.page.set_default_timeout(8000)
-    try:
-        for step in range(1, 6):
-            tab.page.get_by_text("Redraw").click()
-            redraws.append(seconds(tab, f"probe.drawn['Step {step} × 4'] - probe.acted"))
-            time.sleep(0.3)
-    except TimeoutError:  # a widget that was slow to start may never update
-        redraws = [nan]
+    for step, button in enumerate(["Edit"] * 3 + ["Replace"] * 3, 1):
+        tab.page.get_by_text(button).click()
+        redraws.append(seconds(tab, f"probe.drawn['Step {step} × 4'] - probe.acted"))
+        time.sleep(0.3)
     tab.close()
-    return [megabytes, first, everything, median(redraws)]
+    return [megabytes, first, everything, median(redraws[:3]), median(redraws[3:])]
 
 
 def side_by_side(browser: Browser, repeats: int) -> None:
@@ -129,15 +130,12 @@ def side_by_side(browser: Browser, repeats: int) -> None:
         ("Sent by the kernel", "{:.1f} MB", "at most 3 MB"),
         ("First chart", "{:.2f} s", "2×"),
         ("All four charts", "{:.2f} s", ""),
-        ("Redraw of all four", "{:.3f} s", "2×"),
+        ("Redraw of all four; stock widgets are edited in place", "{:.3f} s", "2×"),
+        ("Redraw of all four; stock widgets get new traces", "{:.3f} s", "2×"),
     ]
     for index, (label, style, target) in enumerate(rows):
-        stock, ours = (
-            median([run[side][index] for run in runs if not isnan(run[side][index])] or [nan]) for side in (0, 1)
-        )
+        stock, ours = (median(run[side][index] for run in runs) for side in (0, 1))
         print(f"| {label} | {style.format(stock)} | {style.format(ours)} | {stock / ours:.1f}× | {target} |")
-    frozen = [sum(isnan(run[side][-1]) for run in runs) for side in (0, 1)]
-    print(f"| Visits in which a chart stopped updating | {frozen[0]} | {frozen[1]} | | |")
 
 
 def served_pages(browser: Browser) -> None:

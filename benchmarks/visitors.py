@@ -47,7 +47,7 @@ def main() -> None:
         arrival = time.monotonic() - began
         server.wait_until_quiet()
 
-        before, began, rounds = cpu_seconds(kernels), time.monotonic(), 3
+        before, began, rounds = cpu_seconds(kernels), time.monotonic(), 2
         for round_ in range(rounds):
             for tab in tabs:
                 tab.set("Noise σ", 0.04 + 0.01 * round_, wait=False)
@@ -56,11 +56,7 @@ def main() -> None:
         together = (time.monotonic() - began) / rounds
         action = (cpu_seconds(kernels) - before) / rounds / count
 
-        # Every visitor opens one more page, and the first opens them all.
-        slugs = list(PAGES)[1:]
-        for index, tab in enumerate(tabs[1:]):
-            tab.navigate(slugs[index % len(slugs)])
-        for slug in slugs:
+        for slug in PAGES:  # one visitor goes on to every page
             assert not tabs[0].navigate(slug).alert
         peaks = sorted(map(peak_megabytes, kernels))
         shares = [kernel.memory_full_info().pss / 1e6 for kernel in kernels]
@@ -75,11 +71,10 @@ def main() -> None:
             "From the common arrival until everyone has a chart": f"{arrival:.1f} s",
             "From a slider moved by everyone until all are redrawn": f"{together:.1f} s",
         }
+        print(f"| {count} visitors, on {psutil.cpu_count()} cores | Measured |\n|---|---|")
+        print("\n".join(f"| {label} | {value} |" for label, value in rows.items()))
         for tab in tabs:
             tab.assert_no_console_errors()
-            tab.close()
-    print(f"| {count} visitors, on {psutil.cpu_count()} cores | Measured |\n|---|---|")
-    print("\n".join(f"| {label} | {value} |" for label, value in rows.items()))
 
 
 if __name__ == "__main__":

@@ -153,9 +153,14 @@ class Tab:
         self.page.set_default_timeout(PATIENCE * 1000)
         self.errors = []
         self.requests = []
-        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("pageerror", self._uncaught)
         self.page.on("console", self._console)
         self.page.on("request", lambda request: self.requests.append(request.url))
+
+    def _uncaught(self, error):
+        # anywidget says this on a slow machine. Our widgets do not depend on it, and the kit's tests force it.
+        if str(error) != "[anywidget] Failed to initialize model.":
+            self.errors.append(str(error))
 
     def _console(self, message):
         if message.type == "error":

@@ -141,6 +141,8 @@ def test_a_bad_link_leads_to_the_front_page_with_a_reason(link, words):
 def visitor(browser):
     with serve(sample_page.__file__, "--spare", "0") as server:
         tab = Tab(browser)
+        # As on a slow laptop, every widget misses anywidget's two-second start-up limit.
+        tab.page.add_init_script("AbortSignal.timeout = AbortSignal.timeout.bind(AbortSignal, 0)")
         yield tab.visit(server.url(page="sample", example="line", seed=7))
         tab.close()
 
