@@ -43,7 +43,6 @@ class Campaign:
     def __init__(self, example: Example, seed: int) -> None:
         self.example, self.seed, self.problem = example, seed, example.problem
         self.budget = example.initial + example.acquired
-        self._truth_name = "Truth" if example.data is None else "Published"
         cached = lru_cache(maxsize=12)
         self.explore, self.design, self.refine = cached(self._explore), cached(self._design), cached(self._refine)
         self.measure, self._measured = cached(self._measure), cached(self._take_measurements)
@@ -102,7 +101,6 @@ class Campaign:
             (naive.found, naive.exact),
             level,
             truth=self.example.truth if reveal else None,
-            truth_name=self._truth_name,
             title=f"⑤ Infer: {level:.0%} credible intervals",
         )
         ratio = float(np.exp(np.log(widths[1] / widths[0]).mean()))
@@ -148,13 +146,11 @@ naive_intervals = naive.posterior().highest_density({level})"""
         return Result(study)
 
     def _plane(self, study: Study, initial: int, theta: Array, title: str) -> go.Figure:
-        """Both planes share the colour scale of the first."""
         problem = self.problem
         through = np.append(problem.controls.ranges.mean(axis=1), theta)
         sd = doubt(problem, study.emulator.process_, through, float(problem.noise), 0, 0)  # type: ignore[arg-type]
         rows = study.runs[problem.inputs.names].to_numpy()
-        ceiling = np.expm1(self.explore(initial).figure.data[0].zmax) if len(rows) > initial else sd[2].max()
-        return steps.run_plane(problem, rows, initial, sd, ceiling=ceiling, title=title)
+        return steps.run_plane(problem, rows, initial, sd, ceiling=sd[2].max(), title=title)
 
 
 def _written(pieces: list[tuple[float, float]]) -> str:

@@ -48,7 +48,7 @@ class Picture:
 
 class NextRun(ExamplePage):
     slug = "next-run"
-    hint = "Press Step and watch θ, then x, being chosen. Then tick Your turn: can you beat the strategy?"
+    hint = "Press Step to see θ, then x, being chosen. Then Reset and tick Your turn: can you beat the strategy?"
 
     def build(self) -> None:
         ui = self.ui
@@ -69,7 +69,7 @@ class NextRun(ExamplePage):
         self.runs = ui.chart("Runs", on_click=self._click_runs, weight=1.1)
         self.posterior = ui.chart("Posterior", weight=1.5)
         self.distance = ui.chart("Distance")
-        key = "<br>".join(f'<span style="color:{style.color}">{mark}</span> {words}' for mark, style, words in _KEY)
+        key = "<br>".join(_key_entry(*entry) for entry in _KEY)
         self.sidebar(
             self.strategy,
             self._explanation,
@@ -236,3 +236,8 @@ variation, $\frac12\int|p - q|$: 0 for equal posteriors, 1 for posteriors that d
     def _save(self) -> None:
         self.player.pause()
         self.refresh(save=True)
+
+
+def _key_entry(mark: str, style: theme.Style, words: str) -> str:
+    dark = theme.DARK.get(style.color, style.color)
+    return f'<span style="color: light-dark({style.color}, {dark})">{mark}</span> {words}'

@@ -168,6 +168,9 @@ def _draw(rows: list[dict[str, Any]], measure: str, last_run: int, seeds: int, f
     else:
         verb = "has" if len(values) == 1 else "leads, with"
         words += f"{values.index[0]} {verb} a {what} of {values.iloc[0]:.2g}"
+        if seeds > 1 and measure != "coverage":
+            final = shown[(shown["runs"] == runs) & (shown["strategy"] == values.index[0])]
+            words += f" ({final[measure].max():.2g} on its worst seed)"
         rivals = dict.fromkeys([*values.index[1:2], *values.index[1:][-1:]])
         words += "".join(f"; {name} has {values[name]:.2g}" for name in rivals) + "."
         if finished and seeds < 10 and len(values) > 1:

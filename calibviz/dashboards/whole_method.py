@@ -37,7 +37,9 @@ class WholeMethod(ExamplePage):
         self.table = widgets.HTML()
         self._legend = controls.note("")
         choices = self.initial, self.criterion, self.points, self.strategy, self.level
-        key = controls.note("It is the long-dashed line. The shading in ① and ④ is the emulator's sd; σ is the noise.")
+        key = controls.note(
+            "The truth is the long-dashed line. The shading in ① and ④ is the emulator's sd; σ is the noise."
+        )
         self.sidebar(*choices, self.truth_switch, key, controls.heading("The naive plan"), self._naive_note)
         verdict = controls.card(self.table, self._legend, weight=1.15)
         self.board(self.player.widget, self.panels[:3], [*self.panels[3:], verdict])
@@ -50,8 +52,9 @@ class WholeMethod(ExamplePage):
         size = len(example.problem.parameters)
         self.points.min, self.points.value = size, 2 * size + 2  # few enough that their places matter
         self.player.set(position=len(STEPS))
-        self.truth_switch.description = "Reveal the truth" if example.data is None else "Show published estimate"
-        real = "" if example.data is None else " Both plans' measurements are simulated at the published estimate."
+        real = (
+            "" if example.data is None else " Both plans simulate their data, with the published estimate as the truth."
+        )
         self._naive_note.value = (
             f"It has the same cost, but spreads all {self.campaign.budget} runs over (x, θ), and the measurements "
             f"evenly over x.{real}"

@@ -78,7 +78,7 @@ def finish_line(table: pd.DataFrame, measure: str = "distance") -> go.Figure:
         offsets = 0.4 * ((np.arange(len(own)) + 0.5) / max(len(own), 1) - 0.5)
         seeds = {"customdata": own["seed"].to_numpy(), "hovertemplate": "seed %{customdata}: %{x:.3g}<extra></extra>"}
         traces.append(style.points(own[measure], place + offsets, marker={"size": 10}, **seeds))
-    names = {"tickvals": list(range(len(styles))), "ticktext": [style.name for style in styles.values()]}
+    names: Spec = {"tickvals": list(range(len(styles))), "ticktext": [style.name for style in styles.values()]}
     return theme.figure(
         traces,
         title=f"Each seed, after {last['runs'].iloc[0]} runs",

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import plotly.graph_objects as go
+from scipy.sparse.csgraph import connected_components
 
 from calibviz.figures import marks, theme
 from calibviz.figures.densities import variable_axis
@@ -59,7 +60,6 @@ def intervals(
     level: float = 0.95,
     *,
     truth: Array | None = None,
-    truth_name: str = "Truth",
     title: str = "",
 ) -> go.Figure:
     """Each plan's posterior over its credible set. A plan is (its posterior, the exact one for its measurements)."""
@@ -81,10 +81,10 @@ def intervals(
             ]
             ends += [at[0], at[-1], exact_at[0], exact_at[-1]]
         if truth is not None:
-            shapes.append(theme.TRUTH.vertical(truth[j], k, name=truth_name, layer="below"))
+            shapes.append(theme.TRUTH.vertical(truth[j], k))
         margin = 0.03 * np.ptp(ends)
         limits = (min(ends) - margin, max(ends) + margin) if k == j else method[0].close_up[0]
-        across = variable_axis(problem, problem.parameters[j], limits) | {"nticks": 4}
+        across: Spec = variable_axis(problem, problem.parameters[j], limits) | {"nticks": 4}
         across["title"]["text"] += "" if k == j else ", close up"
         panels.append((across, theme.axis("", (-0.28, 1.76), visible=False)))
     layout: Spec = {"meta": {"gap_pixels": [22, 0]}, "margin": {"l": 16}}
@@ -99,6 +99,5 @@ def _ridge(outline: Outline, j: int, floor: float) -> tuple[Array, Array]:
 def _piles(problem: Problem, x: Array) -> tuple[Array, np.ndarray]:
     """Points too close to tell apart on a chart, as one place with a count."""
     unit = problem.controls.to_unit(x)
-    first = (np.abs(unit[:, None] - unit).max(axis=2) < 0.025).argmax(axis=1)
-    leaders, counts = np.unique(first, return_counts=True)
-    return x[leaders], counts
+    count, pile = connected_components(np.abs(unit[:, None] - unit).max(axis=2) < 0.025)
+    return np.array([x[pile == k].mean(axis=0) for k in range(count)]), np.bincount(pile)

@@ -173,8 +173,8 @@ class Scene:
                 f"The choice of {scores.strategy}, {its_run}, takes it to {brief(its)}. {verdict}"
             )
         return (
-            f"After {run} runs the {what} is {brief(now.distance)}. The score α peaks at {theta}. "
-            f"There, among the measured points, β peaks at {x}. That pair is run {run + 1}."
+            f"After {run} runs the {what} is {brief(now.distance)}. The score α peaks at {theta}, "
+            f"and there the score β peaks at {x}. That pair is run {run + 1}."
         )
 
 
