@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -15,6 +16,12 @@ from calibviz.emulator.kernels import KERNELS, Kernel
 from calibviz.emulator.process import TRENDS, Process
 from calibviz.problem import Array, Space, checks
 from calibviz.problem.runtime import one_thread
+
+
+# Before any run at a measured point, the variance there is expected to be DOUBT times what the runs suggest, with
+# the confidence that DOUBT_RUNS runs would give. benchmarks/calibration.py measures the coverage that results.
+DOUBT, DOUBT_RUNS = 2.0, 2
+LARGEST_RESULT = 1e100  # squares of larger numbers come close to overflowing
 
 
 class Scaling:
@@ -35,9 +42,9 @@ class Scaling:
 class Emulator(RegressorMixin, BaseEstimator):
     """A Gaussian-process regressor on rows (x, θ).
 
-    `kernel` is "matern32", "matern52", "gaussian", or "auto" for the likeliest. `trend` is "constant", "linear"
-    or "quadratic". `length_scales` and `variance`, in the data's units, are held fixed if given. Giving either,
-    or `plain=True`, selects the textbook kernel, without the weights and tilts of `Kernel`.
+    `kernel` is "matern32", "matern52" or "gaussian" for a textbook kernel. "auto" learns the blend described in
+    `Kernel`; with `plain=True` it picks the likeliest textbook kernel instead. `trend` is "constant", "linear" or
+    "quadratic". `length_scales` and `variance`, in the data's units, are held fixed if given, and imply `plain`.
 
     After `fit`: `process_`, `kernel_` (a name), `length_scales_` and `variance_`.
     """
@@ -88,13 +95,21 @@ class Emulator(RegressorMixin, BaseEstimator):
         y, mean, sd = (values[order] for values in (self.process_.y, *self.process_.leave_one_out()))
         return pd.DataFrame({"y": y, "mean": mean, "sd": sd, "z": (y - mean) / sd})
 
-    def ensemble(self, size: int, rng: np.random.Generator) -> list[Process]:
-        """Processes whose kernel, variance and trend are drawn from what the runs say about them."""
+    def ensemble(self, size: int, rng: np.random.Generator, x: Array | None = None) -> tuple[list[Process], Array]:
+        """Processes with kernels, trends and variances drawn from what the runs leave open, and their shares.
+
+        The runs measure the variance on average, but a posterior depends on it near the measured points `x`, where
+        the code may be wilder. So only runs made at those points count as evidence for it.
+        """
         check_is_fitted(self)
+        tested = 0 if x is None else self.training_.tested(x)
+        # Ever thinner slices of the variance's distribution, so that a few members reach far into its tail.
+        edges = np.linspace(1, 0, size + 1) ** 2
+        doubts = (DOUBT * DOUBT_RUNS + tested) / stats.chi2.ppf((edges[:-1] + edges[1:]) / 2, DOUBT_RUNS + tested)
         with one_thread():
             kernels = self.training_.posterior.draw(self.peaks_, size, rng)
-            levels = rng.permutation(size) + 0.5
-            return [self.training_.process(k, q / size, rng) for k, q in zip(kernels, levels, strict=True)]
+            members = [self.training_.process(kernels[k], d, rng) for k, d in zip(rng.permutation(size), doubts, strict=True)]
+        return members, -np.diff(edges)
 
 
 class Training:
@@ -102,18 +117,22 @@ class Training:
 
     def __init__(self, settings: Emulator, rows: Array, y: Array, space: Space | None) -> None:
         checks.within_limit(len(rows), "runs")
+        if np.abs(y).max() > LARGEST_RESULT:
+            raise ValueError(f"A run's result exceeds {LARGEST_RESULT:g}. Rescale the output, or take its logarithm.")
         self.shapes, self.degree, lengths = check_settings(settings, rows.shape[1])
         rows, self.first_seen, group = np.unique(rows, axis=0, return_index=True, return_inverse=True)
         self.y = np.bincount(group.ravel(), y) / np.bincount(group.ravel())
         self.centre = self.y.mean()
         self.spread = max(self.y.std(), 1e-12 * abs(self.centre)) or 1.0
         self.variance = settings.variance
+        plain = settings.plain or settings.kernel != "auto" or lengths is not None or self.variance is not None
+        self.shapes = self.shapes if plain else ["gaussian"]
         self.scaling = Scaling(rows, space if lengths is None else None)  # given lengths mean linear axes
         self.posterior = KernelPosterior(
             self.scaling(rows, 0),
             (self.y - self.centre) / self.spread,
             self.degree,
-            plain=settings.plain or self.variance is not None,
+            plain=plain,
             lengths=None if lengths is None else lengths / self.scaling.width,
             variance=None if self.variance is None else self.variance / self.spread**2,
         )
@@ -123,11 +142,16 @@ class Training:
                 "Make more runs, or choose a simpler trend."
             )
 
-    def process(self, kernel: Kernel, level: float | None = None, rng: np.random.Generator | None = None) -> Process:
-        """The process with this kernel. `level` picks that quantile of s², and `rng` draws the trend."""
+    def tested(self, x: Array) -> int:
+        """How many runs were made at these points."""
+        return int((cdist(self.posterior.u[:, : x.shape[1]], self.scaling(x, 0), "chebyshev") < 1e-3).any(axis=1).sum())
+
+    def process(self, kernel: Kernel, doubt: float = 1.0, rng: np.random.Generator | None = None) -> Process:
+        """The process with this kernel. `doubt` multiplies a learnt s², and `rng` draws the trend."""
+        if doubt > 3 and self.posterior.lengths is None:  # a larger variance alone cannot account for a kink
+            kernel = kernel.roughened(min((doubt - 3) / 10, 1))
         fit = self.posterior.regress(kernel)
-        divisor = fit.freedom if level is None else stats.chi2.isf(level, fit.freedom)
-        variance = self.variance or self.spread**2 * fit.misfit / divisor
+        variance = self.variance or doubt * self.spread**2 * fit.misfit / fit.freedom
         coefficients = self.spread * fit.coefficients
         coefficients[0] += self.centre
         if rng is not None:

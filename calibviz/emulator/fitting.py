@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
-from calibviz.emulator.kernels import JITTER, KERNELS, Kernel
+from calibviz.emulator.kernels import JITTER, KERNELS, ROUGH, Kernel
 from calibviz.emulator.process import inverse_factor, trend_basis
 from calibviz.problem import Array
 
 # Weak priors, as (centre, spread, lowest, highest), on the coordinates that the optimiser moves.
 LOG_LENGTH = (np.log(0.5), 1.25, np.log(0.01), np.log(100))
-LOGIT_WEIGHT = (1.0, 2.0, -8, 12)
+LOG_ODDS = [(-7.0, 3.0, -25, 12), (-7.0, 3.0, -12, 25), (0.0, 3.0, -12, 25)]  # rough, line, constant
 TILT = (0.0, 1.0, -12, 12)
 LOG_NUGGET = (np.log(JITTER), 8.0, np.log(JITTER), np.log(0.1))
 
@@ -47,8 +48,9 @@ def regress(matrix: Array, nugget: float, basis: Array, y: Array) -> Regression:
 class KernelPosterior:
     """The posterior of the kernel given runs at unit coordinates `u`, with standardised results `y`.
 
-    It is a function of a vector: log lengths, logit weights, tilts, and the log nugget. `plain` holds the
-    weights at 1 and the tilts at 0; `lengths` fixes everything; `variance` fixes s².
+    It is a function of a vector: for each input the log length, the log odds of the other three parts against the
+    named shape, and the tilt; then the log nugget. `plain` keeps only the lengths and the nugget; `lengths` fixes
+    those too; `variance` fixes s².
     """
 
     def __init__(
@@ -56,23 +58,25 @@ class KernelPosterior:
     ) -> None:
         self.u, self.y, self.basis = u, y, trend_basis(u, degree)
         self.plain, self.lengths, self.variance = plain, lengths, variance
-        self.pairs = np.triu_indices(len(u), 1)
+        self.pairs = np.triu_indices(len(u))
         self.distances = np.abs(u[self.pairs[0]] - u[self.pairs[1]]).T.copy()
+        self.lines = 12 * ((u[self.pairs[0]] - 0.5) * (u[self.pairs[1]] - 0.5)).T.copy()
         self.offsets = np.clip(u, -0.5, 1.5) - 0.5
-        groups = [LOG_LENGTH] if plain else [LOG_LENGTH, LOGIT_WEIGHT, TILT]
+        groups = [LOG_LENGTH] if plain else [LOG_LENGTH, *LOG_ODDS, TILT]
         table = np.vstack([np.repeat(groups, u.shape[1], axis=0), LOG_NUGGET])
         self.centre, self.spread, self.low, self.high = table.T
 
     def kernel(self, name: str, vector: Array) -> Kernel:
         if self.lengths is not None:
             return Kernel.plain(name, self.lengths)
-        size = self.u.shape[1]
-        weights = np.ones(size) if self.plain else special.expit(vector[size : 2 * size])
-        tilts = np.zeros(size) if self.plain else vector[2 * size : -1].copy()
-        return Kernel(name, np.exp(vector[:size]), weights, tilts, float(np.exp(vector[-1])))
+        rows, nugget = vector[:-1].reshape(-1, self.u.shape[1]), float(np.exp(vector[-1]))
+        if self.plain:
+            return replace(Kernel.plain(name, np.exp(rows[0])), nugget=nugget)
+        odds = np.exp(np.vstack([0 * rows[0], rows[1:4]]))
+        return Kernel(name, np.exp(rows[0]), odds / odds.sum(axis=0), rows[4].copy(), nugget)
 
     def vector(self, kernel: Kernel) -> Array:
-        extras = [] if self.plain else [special.logit(kernel.weights), kernel.tilts]
+        extras = [] if self.plain else [*np.log(kernel.weights[1:] / kernel.weights[0]), kernel.tilts]
         return np.clip(np.hstack([np.log(kernel.lengths), *extras, np.log(kernel.nugget)]), self.low, self.high)
 
     def regress(self, kernel: Kernel) -> Regression:
@@ -81,11 +85,12 @@ class KernelPosterior:
     def cost(self, vector: Array, name: str, gradient: bool = True) -> tuple[float, Array]:
         """Minus the log posterior, and its gradient −½ tr((K⁻¹eeᵀK⁻¹/s² − K⁻¹) ∂K)."""
         kernel = self.kernel(name, vector)
-        h, w = self.distances / kernel.lengths[:, None], kernel.weights[:, None]
-        varying = w * KERNELS[name].value(h)
-        factors = 1 - w + varying + 1e-300
+        h, w = self.distances / kernel.lengths[:, None], kernel.weights[:, :, None]
+        shape = w[0] * KERNELS[name].value(h)
+        rough, line = (0, 0) if self.plain else (w[1] * ROUGH.value(h), w[2] * self.lines)
+        factors = shape + rough + line + (w[3] + 1e-300)
         amplitude = kernel.amplitude(self.u)
-        matrix = np.eye(len(self.u))
+        matrix = np.empty((len(self.u), len(self.u)))
         matrix[self.pairs] = matrix.T[self.pairs] = factors.prod(axis=0)
         matrix *= np.outer(amplitude, amplitude)
         fit = regress(matrix, kernel.nugget, self.basis, self.y)
@@ -98,15 +103,18 @@ class KernelPosterior:
         if not gradient:
             return cost, z
         pull = (np.outer(fit.weights, fit.weights / variance) - fit.projector.T @ fit.projector) * matrix
-        off_diagonal, on_nugget = pull[self.pairs], kernel.nugget * pull.diagonal()
-        share = varying / factors
-        slopes = [(share * KERNELS[name].slope(h)) @ off_diagonal]
+        on_nugget = kernel.nugget * pull.diagonal()
+        totals = pull.sum(axis=1) + on_nugget
+        pull[np.diag_indices_from(pull)] *= (1 + kernel.nugget) / 2  # every other entry stands for two
+        share = pull[self.pairs] / factors
+        slopes = [np.vecdot(share, shape * KERNELS[name].slope(h))]
         if not self.plain:
-            slopes.append((1 - kernel.weights) * (share @ off_diagonal) - (w * (1 - w) / factors) @ off_diagonal)
-            slopes.append((pull.sum(axis=1) + on_nugget) @ self.offsets)
+            slopes[0] += np.vecdot(share, rough * ROUGH.slope(h))
+            parts = np.vecdot(share, rough), np.vecdot(share, line), kernel.weights[3] * share.sum(axis=1)
+            slopes += [*(parts - kernel.weights[1:] * totals.sum() / 2), totals @ self.offsets]
         return cost, 5 * z / (4 + z * z) / self.spread - np.hstack([*slopes, on_nugget.sum() / 2])
 
-    def climb(self, name: str, start: Array, iterations: int = 60) -> tuple[float, Kernel]:
+    def climb(self, name: str, start: Array, iterations: int = 100) -> tuple[float, Kernel]:
         """The nearest peak, with its cost."""
         if self.lengths is not None:
             return self.cost(self.centre, name, False)[0], self.kernel(name, start)
@@ -122,12 +130,12 @@ class KernelPosterior:
         return result.fun, self.kernel(name, result.x)
 
     def starts(self) -> list[Array]:
-        """Middling, short and long lengths; the last also allows for rounded or noisy runs."""
-        starts = [self.centre.copy() for _ in range(3)]
-        for start, length in zip(starts, (0.5, 0.15, 1.5), strict=True):
-            start[: self.u.shape[1]] = np.log(length)
-        starts[-1][-1] = np.log(1e-5)
-        return starts
+        """Guesses at the code: smooth; nearly linear; wiggly; and rough, with rounded or noisy runs."""
+        guesses = [(0.4, -5, -5, JITTER), (1.0, -5, 1, JITTER), (0.15, -7, -7, JITTER), (0.5, 0, -3, 1e-5)]
+        return [
+            np.append(np.repeat([np.log(length), rough, line, 0, 0], self.u.shape[1])[: len(self.centre) - 1], np.log(nugget))
+            for length, rough, line, nugget in guesses
+        ]
 
     def peaks(self, names: Sequence[str], warm: Kernel | None, thorough: bool) -> list[tuple[float, Kernel]]:
         """The best peak of each kernel shape, best first."""
@@ -135,7 +143,7 @@ class KernelPosterior:
         for name in names:
             starts = [] if warm is None else [self.vector(warm)]
             if thorough or warm is None:
-                starts += self.starts()[:: 1 if len(self.u) <= 150 else 2]
+                starts += self.starts()[:: 1 if len(self.u) <= 150 else 3]
             found.append(min((self.climb(name, start) for start in starts), key=lambda peak: peak[0]))
         return sorted(found, key=lambda peak: peak[0])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,15 +38,18 @@ KERNELS = {
     "gaussian": Shape(lambda h: np.exp(-0.5 * np.minimum(h * h, 100)), lambda h: h * h),
 }
 
+ROUGH = KERNELS["matern32"]
+
 JITTER = 1e-12  # the least nugget, as a share of the variance: it keeps clustered runs factorisable
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """k(u, v) = a(u) a(v) Πⱼ [1 − wⱼ + wⱼ g(|uⱼ − vⱼ| / ℓⱼ)] on unit coordinates, with a(u) = exp(b·(u − ½)).
+    """k(u, v) = a(u) a(v) Πⱼ kⱼ(uⱼ, vⱼ), on unit coordinates.
 
-    Weights w = 1 and tilts b = 0 give the textbook kernel. A weight below 1 lets runs that differ in that
-    input still inform each other; a tilt lets the code vary more at one end of an input than at the other.
+    Each input's kⱼ blends four `parts`, with `weights` (4, inputs) that sum to 1: the named shape, a rough shape,
+    a straight line and a constant. So the runs can show that the code is smooth in one input, kinked in another
+    and linear in a third. The `tilts` b in a(u) = exp(b·(u − ½)) let it vary more at one end than at the other.
     """
 
     name: str
@@ -57,17 +60,33 @@ class Kernel:
 
     @classmethod
     def plain(cls, name: str, lengths: Array) -> Kernel:
-        return cls(name, lengths, np.ones(len(lengths)), np.zeros(len(lengths)))
+        """The textbook kernel: the named shape alone."""
+        return cls(name, lengths, np.outer([1, 0, 0, 0], np.ones(len(lengths))), np.zeros(len(lengths)))
+
+    def roughened(self, share: float) -> Kernel:
+        """A warier kernel: this share of the smooth part turns rough, long lengths shrink, and tilts flatten."""
+        weights = self.weights + np.outer([-share, share, 0, 0], self.weights[0])
+        lengths = 1 / (1 / self.lengths + 4 * share)
+        return replace(self, lengths=lengths, weights=weights, tilts=self.tilts * (1 - share / 2))
 
     def amplitude(self, u: Array, first: int = 0) -> Array:
         """a(u), over the inputs from `first` on. It levels off far outside the unit cube."""
         return np.exp((np.clip(u, -0.5, 1.5) - 0.5) @ self.tilts[first : first + u.shape[1]])
 
+    def diagonal(self, u: Array, first: int = 0) -> Array:
+        """k(u, u)."""
+        line = self.weights[2, first : first + u.shape[1]]
+        return self.amplitude(u, first) ** 2 * (1 - line + line * 12 * (u - 0.5) ** 2).prod(axis=1)
+
     def __call__(self, u: Array, v: Array, first: int = 0) -> Array:
         """The factor of k(u, v) that belongs to the inputs from `first` on: shape (len(u), len(v))."""
         k = np.outer(self.amplitude(u, first), self.amplitude(v, first))
         for j in range(u.shape[1]):
-            length, weight = self.lengths[first + j], self.weights[first + j]
+            length, (shape, rough, line, constant) = self.lengths[first + j], self.weights[:, first + j]
             h = np.abs(u[:, j, None] / length - v[:, j] / length)
-            k *= 1 - weight + weight * KERNELS[self.name].value(h)
+            factor = KERNELS[self.name].value(h)
+            if shape < 1:
+                factor = shape * factor + rough * ROUGH.value(h) + np.outer(12 * line * (u[:, j] - 0.5), v[:, j] - 0.5)
+                factor += constant
+            k *= factor
         return k

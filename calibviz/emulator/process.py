@@ -72,7 +72,7 @@ class Process:
             u = self.to_unit(rows[part], 0)
             k = self.kernel(u, self.runs)
             mean[part] = self._trend(u) + k @ self._weights
-            variance[part] = self.variance * self.kernel.amplitude(u) ** 2 - (self.whiten(k) ** 2).sum(axis=1)
+            variance[part] = self.variance * self.kernel.diagonal(u) - (self.whiten(k) ** 2).sum(axis=1)
         return mean, np.sqrt(np.maximum(variance, 0))
 
     def covariance(self, rows: Array) -> Array:
@@ -109,7 +109,7 @@ class Section:
         d = x.shape[1]
         self.x_part = process.kernel(x, process.runs[:, :d])
         self.theta_part = process.kernel(theta, process.runs[:, d:], d)
-        self.theta_variance = process.variance * process.kernel.amplitude(theta, d) ** 2
+        self.theta_variance = process.variance * process.kernel.diagonal(theta, d)
 
     @cached_property
     def mean(self) -> Array:

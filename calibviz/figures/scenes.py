@@ -11,7 +11,7 @@ from calibviz.inference.posterior import Posterior
 from calibviz.problem import Array, Problem
 from calibviz.problem.problem import NOISE
 from calibviz.study import Study
-from calibviz.study.planner import Replay
+from calibviz.study.replay import Replay
 
 _CURVE, _MAP, _SLICE = 120, 22, 30  # values of θ a side at which α is drawn
 _CONTOUR = 44

@@ -43,7 +43,7 @@ def emulator_error(particles: Particles) -> float:
         covariance = 0.5 * (s * s).sum(axis=(2, 3)) + np.einsum("ki,klij,lj->kl", r, s, r)
         differences = np.maximum(np.add.outer(covariance.diagonal(), covariance.diagonal()) / 2 - covariance, 0)
         errors.append(np.mean(2 * special.ndtr(np.sqrt(differences[~np.eye(size, dtype=bool)]) / 2) - 1))
-    return float(np.mean(errors))
+    return float(particles.target.shares @ errors)
 
 
 def findings(particles: Particles, draws: Array, mode: Array, error: float) -> Iterator[Finding]:

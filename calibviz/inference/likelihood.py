@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from calibviz.emulator import KERNELS
+from calibviz.emulator.kernels import JITTER, KERNELS
+from calibviz.emulator.process import Process
 from calibviz.problem import Array, Model, Problem, Space
 from calibviz.problem.problem import AMPLITUDE, LENGTH, NOISE
 from calibviz.problem.runtime import chunks
@@ -57,6 +59,7 @@ class Likelihood:
         self.scatter = float(((measurements.y - self.y[group])[shared] ** 2).sum())
         self.replicates = int(shared.sum() - keys[:, -1].sum())
 
+        self._rotations: dict[Process, tuple[Array, Array, Array]] = {}
         self._nuisance = {NOISE: problem.noise}
         if gap := problem.discrepancy:
             spread = (measurements.y.std() if len(measurements) else 0) or spread
@@ -92,21 +95,40 @@ class Likelihood:
 
     def terms(self, model: Model, phi: Array) -> tuple[Array, Array]:
         """rᵀW⁻¹r and log det W for each row."""
-        misfit, log_det = np.zeros((2, len(phi)))
-        if not len(self.x):
-            return misfit, log_det
-        diagonal = isinstance(model, Problem) and not self.problem.discrepancy
-        for part in chunks(len(phi), len(self.x) ** (1 if diagonal else 2), 500_000):
-            mean, covariance = model.moments(self.x, phi[part, : self.p])
-            residual = np.where(np.isfinite(mean), self.y - mean, np.inf)  # no θ at which the code fails is true
-            if diagonal:
-                variance = self.noise_variance(phi[part])
-                with np.errstate(over="ignore"):
-                    misfit[part], log_det[part] = (residual**2 / variance).sum(1), np.log(variance).sum(1)
-            else:
-                total = self.total_covariance(covariance, phi[part])
-                misfit[part], log_det[part] = gaussian_terms(residual, total)
-        return misfit, log_det
+        n, terms = len(self.x), np.zeros((2, len(phi)))
+        method, row_size = self._direct_terms, n * n
+        one_kind = not (self.own_variance.any() and self.noise_share.any())
+        if not self.problem.discrepancy and not isinstance(model, Process):
+            method, row_size = self._diagonal_terms, n
+        elif not self.problem.discrepancy and isinstance(model, Process) and n > 2 * len(model.runs) + 20 and one_kind:
+            method, row_size = self._woodbury_terms, n * len(model.runs)
+        for part in chunks(len(phi) if n else 0, row_size, 500_000):
+            terms[:, part] = method(model, phi[part])
+        return terms[0], terms[1]
+
+    def _direct_terms(self, model: Model, phi: Array) -> tuple[Array, Array]:
+        mean, covariance = model.moments(self.x, phi[:, : self.p])
+        return gaussian_terms(self.y - mean, self.total_covariance(covariance, phi))
+
+    def _diagonal_terms(self, model: Model, phi: Array) -> tuple[Array, Array]:
+        variance = self.noise_variance(phi)
+        with np.errstate(over="ignore"):
+            misfit = ((self.y - model.mean(self.x, phi[:, : self.p])) ** 2 / variance).sum(axis=1)
+        return np.where(np.isnan(misfit), np.inf, misfit), np.log(variance).sum(axis=1)  # NaN rules that θ out
+
+    def _woodbury_terms(self, process: Any, phi: Array) -> tuple[Array, Array]:
+        """For far more points than runs. One rotation makes noise and prior diagonal, leaving an M×M problem."""
+        section, shape = process.at(self.x, phi[:, : self.p]), self.own_variance + self.noise_share
+        if process not in self._rotations:
+            values, vectors = np.linalg.eigh(section.x_prior / np.sqrt(np.outer(shape, shape)))
+            rotation = vectors / np.sqrt(shape)[:, None]
+            self._rotations[process] = np.maximum(values, JITTER * values[-1] / len(values)), rotation, rotation.T @ section.x_part
+        values, rotation, x_part = self._rotations[process]
+        root = np.sqrt(self.noise_variance(phi)[:, :1] / shape[0] + np.outer(section.theta_variance, values))
+        r = (self.y - section.mean) @ rotation / root
+        v = process.whiten(section.theta_part[:, None, :] * x_part) / root[..., None]
+        misfit, log_det = gaussian_terms(np.einsum("kn,knm->km", r, v), np.eye(v.shape[2]) - v.mT @ v)
+        return misfit + (r * r).sum(axis=1), log_det + 2 * np.log(root).sum(axis=1) + np.log(shape).sum()
 
     def log(self, model: Model, phi: Array) -> Array:
         """The log likelihood, up to a constant."""
@@ -150,7 +172,7 @@ def gaussian_terms(residual: Array, covariance: Array) -> tuple[Array, Array]:
     The Cholesky factor of W bordered by r has L⁻¹r as its last row, so one batched call gives both.
     """
     size, n = residual.shape
-    usable = (np.abs(residual) < 1e100).all(axis=1)
+    usable = (np.abs(residual) < 1e100).all(axis=1)  # a θ at which the code fails is ruled out
     bordered = np.empty((size, n + 1, n + 1))
     bordered[:, :n, :n], bordered[:, n, n] = covariance, 1e300
     bordered[:, n, :n] = bordered[:, :n, n] = np.where(usable[:, None], residual, 0)

@@ -10,6 +10,7 @@ from scipy import special
 from calibviz.problem import Array
 from calibviz.problem.space import sobol
 
+PATIENCE = 2
 FREEDOM = 8  # tails heavier than the posterior's keep importance weights bounded
 
 
@@ -22,7 +23,8 @@ class Mixture:
     @classmethod
     def fit(cls, points: Array) -> Mixture:
         """One component for each mode, or for each straight stretch of a curved ridge."""
-        _, pieces = _split(points, 1e-6 * np.eye(points.shape[1]), depth=7)
+        _, first, counts = np.unique(points.sum(axis=1), return_index=True, return_counts=True)  # copies are common
+        _, pieces = _split(points[first], counts.astype(float), 1e-6 * np.eye(points.shape[1]), PATIENCE)
         sizes, centres, covariances = (np.array(column) for column in zip(*pieces, strict=True))
         shares = sizes**0.75  # minor modes get more than their share, so that they are not lost
         return cls(shares / shares.sum(), centres, np.linalg.cholesky(covariances))
@@ -52,34 +54,49 @@ class Mixture:
     def log_density(self, points: Array) -> Array:
         return log_sum(self.log_components(points))
 
+    def distances(self, points: Array) -> Array:
+        """Squared, from each centre, in that component's standard deviations: shape (C, K)."""
+        z = (points - self.centres[:, None]) @ np.linalg.inv(self.factors).mT
+        return (z * z).sum(axis=2)
+
     def log_components(self, points: Array) -> Array:
         """Each component's part of the density, shape (C, K)."""
         q = points.shape[1]
-        z = (points - self.centres[:, None]) @ np.linalg.inv(self.factors).mT
         heights = np.log(self.shares) - np.log(self.factors[:, range(q), range(q)]).sum(axis=1)
         constant = special.gammaln((FREEDOM + q) / 2) - special.gammaln(FREEDOM / 2) - q / 2 * np.log(FREEDOM * np.pi)
-        return constant + heights[:, None] - (FREEDOM + q) / 2 * np.log1p((z * z).sum(axis=2) / FREEDOM)
+        return constant + heights[:, None] - (FREEDOM + q) / 2 * np.log1p(self.distances(points) / FREEDOM)
 
 
-def _split(points: Array, parent: Array, depth: int) -> tuple[float, list[tuple[int, Array, Array]]]:
-    """Halve the cloud again and again, and keep the cuts that pay for themselves in log likelihood."""
-    size, q = points.shape
-    centre = points.mean(axis=0)
-    offsets = points - centre
-    # Resampled points repeat; a cluster with too few distinct ones borrows its shape from its parent.
-    distinct = len(np.unique(points[:, 0]))
-    covariance = offsets.T @ offsets / size + parent * (1e-9 if distinct > 2 * q + 2 else 1e-2)
-    covariance += np.diag(1e-10 * covariance.diagonal() + 1e-28)
-    price = (q + 1) * (q + 2) / 2 * size / distinct * 1.5
-    whole = size * (np.log(size) - 0.5 * np.linalg.slogdet(covariance)[1]) - price, [(size, centre, covariance)]
-    if not depth or distinct < 10 * (q + 1):
+def _split(points: Array, counts: Array, parent: Array, patience: int) -> tuple[float, list[tuple[float, Array, Array]]]:
+    """Halve the cloud again and again, and keep the cuts that pay for themselves in log likelihood.
+
+    A cut may pay only through later ones, so `patience` more are tried after the last that showed promise.
+    """
+    whole = score, [(size, centre, covariance)] = _piece(points, counts, parent)
+    if not patience or len(points) < 10 * (points.shape[1] + 1):
         return whole
     # Cut across the longest axis, where the two sides' means differ most for their sizes.
-    along = offsets @ np.linalg.eigh(covariance)[1][:, -1]
-    order, left = np.argsort(along), np.arange(1, size)
-    cut = 1 + np.argmax(np.cumsum(along[order])[:-1] ** 2 / (left * (size - left)))
-    (score_a, a), (score_b, b) = (_split(points[side], covariance, depth - 1) for side in np.split(order, [cut]))
-    return (score_a + score_b, a + b) if score_a + score_b > whole[0] else whole
+    along = (points - centre) @ np.linalg.eigh(covariance)[1][:, -1]
+    order = np.argsort(along)
+    left = np.cumsum(counts[order])[:-1]
+    cut = 1 + np.argmax(np.cumsum((counts * along)[order])[:-1] ** 2 / (left * (size - left)))
+    sides = [(points[side], counts[side], covariance) for side in (order[:cut], order[cut:])]
+    gap = (along[order[cut]] - along[order[cut - 1]]) / np.ptp(along)
+    promising = gap > 10 / len(points) or sum(_piece(*side)[0] for side in sides) > score
+    (score_a, a), (score_b, b) = (_split(*side, PATIENCE if promising else patience - 1) for side in sides)
+    return (score_a + score_b, a + b) if score_a + score_b > score else whole
+
+
+def _piece(points: Array, counts: Array, parent: Array) -> tuple[float, list[tuple[float, Array, Array]]]:
+    """One component for these points, and its log likelihood less a price for its parameters."""
+    (distinct, q), size = points.shape, counts.sum()
+    centre = counts @ points / size
+    offsets = points - centre
+    # A cluster with too few points borrows its shape from its parent.
+    covariance = (offsets.T * counts) @ offsets / size + parent * (1e-14 if distinct > 2 * q + 2 else 1e-2)
+    covariance.flat[:: q + 1] += 1e-10 * covariance.diagonal() + 1e-28
+    price = 0.75 * (q + 1) * (q + 2) * size / distinct
+    return size * (np.log(size) - 0.5 * np.linalg.slogdet(covariance)[1]) - price, [(size, centre, covariance)]
 
 
 def log_sum(values: Array, axis: int = 0) -> Array:

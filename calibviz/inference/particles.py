@@ -7,7 +7,7 @@ posteriors. One population serves them all, and gives each one's normalising con
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,8 @@ from calibviz.inference.mixture import Mixture, log_sum
 from calibviz.problem import Array, Model, Space
 from calibviz.problem.runtime import Report, silent
 
+STAGES = 300  # each narrows the sample by about half
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -24,6 +26,11 @@ class Target:
 
     likelihood: Likelihood
     models: Sequence[Model]
+    shares: Array = field(default_factory=lambda: np.ones(1))  # of each model in the average
+
+    def pool(self, log_densities: Array, log_evidence: Array) -> Array:
+        """The log of the average of the models' normalised densities."""
+        return log_sum(log_densities + (np.log(self.shares) - log_evidence)[:, None])
 
     def log_densities(self, unit: Array) -> Array:
         """Shape (models, K). The models are not evaluated outside the prior's support."""
@@ -45,7 +52,7 @@ class Particles:
 
     @cached_property
     def weights(self) -> Array:
-        return self.model_weights.mean(axis=0)
+        return self.target.shares @ self.model_weights
 
     @cached_property
     def phi(self) -> Array:
@@ -57,16 +64,10 @@ class Particles:
 
     def pool(self, log_densities: Array) -> Array:
         """The normalised log density of the average posterior, from those of the models."""
-        return log_sum(log_densities - self.log_evidence[:, None]) - np.log(len(self.log_evidence))
+        return self.target.pool(log_densities, self.log_evidence)
 
     def log_density(self, unit: Array) -> Array:
         return self.pool(self.target.log_densities(unit))
-
-    def local_steps(self, indices: Array, rng: np.random.Generator) -> Array:
-        """A random step from each of these particles, on the scale of its own mode."""
-        component = self.mixture.log_components(self.unit[indices]).argmax(axis=0)
-        z = rng.standard_normal((len(indices), self.unit.shape[1]))
-        return np.einsum("kij,kj->ki", self.mixture.factors[component], z)
 
     def pick(self, size: int, offset: float = 0.5) -> Array:
         """Indices of equally weighted draws, spread evenly along the first unknown."""
@@ -118,6 +119,7 @@ def weighted_sample(
         return base, np.maximum(target.log_densities(unit) - base, -1e250)
 
     def tempered(ratios: Array) -> Array:
+        """Every model gets the same number of particles, whatever its share."""
         return log_sum(beta * ratios - evidence[:, None]) - np.log(len(evidence))
 
     beta, evidence = 0.0, np.zeros(len(target.models))
@@ -125,7 +127,7 @@ def weighted_sample(
     base, ratios = evaluate(unit)
     if (ratios.max(axis=1) <= -1e250).any():
         raise ValueError("The code gives no finite result at the measured points for any θ drawn from the prior.")
-    while True:
+    for _ in range(STAGES):
         current = tempered(ratios)
         beta = _next_beta(beta, ratios, current, 0.2 if start.mixture and not beta else 0.4)
         log_weights = beta * ratios - current
@@ -150,6 +152,7 @@ def weighted_sample(
             moved |= accept
             if moved.mean() > 0.65:
                 break
+    raise RuntimeError("The posterior is too sharp to reach. Is the noise far too small, or in other units than y?")
 
 
 def polished(rough: Particles, size: int, rng: np.random.Generator, report: Report = silent) -> Particles:

@@ -141,9 +141,10 @@ class Posterior:
     def predict(self, x: Any, level: float = 0.95) -> pd.DataFrame:
         """Reality at x: `mean`, `sd`, the band `lower` to `upper`, and a band for a new measurement."""
         x, particles = self.problem.controls.rows(x, "x"), self.particles
-        size = int(np.clip(4e6 / (len(self.likelihood.x) + 16) ** 2, 64, 1024)) // len(particles.target.models)
+        size = int(np.clip(4e6 / (len(self.likelihood.x) + 16) ** 2, 64, 1024))
         order = np.argsort(particles.unit[:, 0])
-        draws = [particles.phi[order[resample(w[order], size, 0.5)]] for w in particles.model_weights]
+        sizes = np.ceil(size * particles.target.shares).astype(int)
+        draws = [particles.phi[order[resample(w[order], k, 0.5)]] for w, k in zip(particles.model_weights, sizes, strict=True)]
         noise, rows = self.likelihood.value(NOISE, np.vstack(draws))[:, None] ** 2, []
         for part in chunks(len(x), 1, max(16, len(self.likelihood.x))):
             means, variances = [], []

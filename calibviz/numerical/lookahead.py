@@ -15,6 +15,7 @@ from calibviz.problem import Array
 from calibviz.problem.runtime import chunks
 
 DRAWS = 128
+EFFORT = 4e8  # about the arithmetic allowed for one step
 
 
 class Situation:
@@ -31,14 +32,15 @@ class Situation:
         # The look-ahead costs draws × candidates × n² × M, so both counts shrink on large problems.
         work = len(self.x) ** 2 * (len(process.runs) + len(self.x))
         self.effort = int(np.clip(np.sqrt(EFFORT / work), 24, DRAWS))
-        # Drawing by the root of the weights keeps minor modes in view; the other root restores their mass.
+        # Drawing by flattened weights keeps minor modes in view; the new weights restore their mass.
         order = np.argsort(particles.unit[:, 0])
-        root = particles.weights[order] ** POWER
+        root = particles.weights[order] ** 0.75
         picked, repeats = np.unique(resample(root, self.effort, 0.5), return_counts=True)
         weights = repeats * particles.weights[order][picked] / root[picked]
         self.phi, self.weights = particles.phi[order[picked]], weights / weights.sum()
         self.theta = self.phi[:, : self.p]
         self.centre = particles.weights @ particles.phi
+        self.modes = particles.mixture.leading(self.p)
         self.draws = process.at(self.x, self.theta)
 
     def with_nuisance(self, theta: Array) -> Array:
@@ -113,7 +115,17 @@ class Situation:
         return np.maximum(moments, 1e-100)
 
 
-EFFORT, POWER = 4e8, 0.75
+def believing(process: Process, particles: Particles, pending: Array, rng: np.random.Generator) -> Process:
+    """The process once pending runs have given what they should if one random posterior draw were the truth.
+
+    Their uncertainty is then gone, so the next run of a batch goes elsewhere; and each run backs another draw.
+    """
+    likelihood, phi = particles.target.likelihood, particles.phi[particles.pick(1, rng.random())]
+    n = len(likelihood.x)
+    rows = np.vstack([np.hstack([likelihood.x, np.repeat(phi[:, : likelihood.p], n, axis=0)]), pending])
+    mean, covariance = process.predict(rows)[0], process.covariance(rows)
+    total = likelihood.total_covariance(covariance[None, :n, :n], phi)[0]
+    return process.conditioned(pending, mean[n:] + covariance[n:, :n] @ np.linalg.solve(total, likelihood.y - mean[:n]))
 
 
 @dataclass(frozen=True, eq=False)

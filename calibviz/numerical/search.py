@@ -66,7 +66,9 @@ def choose(now: Situation, strategy: Strategy, rng: np.random.Generator, safe: S
         return (best if strategy.alpha is None else np.where(np.isnan(alpha) | np.isinf(best), -np.inf, alpha)), beta
 
     picked = np.append(particles.pick(2 * size, rng.random()), resample(particles.weights**0.2, size, rng.random()))
-    near = cloud[picked] + 0.2 * particles.local_steps(picked, rng)[:, : now.p]
+    # Pulling draws towards their mode's centre puts candidates there, where few draws fall in several dimensions.
+    centres = now.modes.centres[now.modes.log_components(cloud[picked]).argmax(axis=0)]
+    near = centres + rng.uniform(0, 1.3, (len(picked), 1)) * (cloud[picked] - centres)
     theta = np.vstack([inside(near), space.sample(size, rng)])
     alpha, beta = score(theta)
 

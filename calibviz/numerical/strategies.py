@@ -14,6 +14,7 @@ from calibviz.numerical.lookahead import Situation
 from calibviz.problem import Array, checks
 
 Score = Callable[[Situation, Array], Array]
+FOCUS = 0.225
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,18 @@ class Strategy:
         return alpha, beta
 
 
-def information(now: Situation, theta: Array) -> Array:
+def information_bound(now: Situation, theta: Array) -> Array:
     z = now.look_ahead(theta)
     return 0.5 * (np.log(z.variance) - np.log(z.variances) @ z.weights)
+
+
+def information(now: Situation, theta: Array) -> Array:
+    """The bound, discounted by the distance from the nearest mode.
+
+    One step ahead, runs far out look best, but it takes p + 1 of them to settle what one run in the middle does.
+    """
+    distance = now.modes.distances(now.problem.parameters.to_unit(theta)).min(axis=0)
+    return information_bound(now, theta) * np.exp(-FOCUS * (1 - 1 / now.p) * distance)[:, None]
 
 
 def sur_variance(now: Situation, theta: Array) -> Array:
@@ -102,8 +112,8 @@ _ON_PAIRS = [
     Strategy(
         "information",
         information,
-        formula=r"\tfrac12\log\operatorname{Var}(z\mid Y)-\tfrac12\sum_k w_k\log v_k \;\ge\; I(z;\theta\mid Y)",
-        explanation="Make the run whose result says most about θ, given the measurements.",
+        formula=r"\tfrac12\Big[\log\operatorname{Var}(z\mid Y)-\sum_k w_k\log v_k\Big]\,e^{-\gamma\,d(\theta)^2}",
+        explanation="Make the run whose result says most about θ, given the measurements; prefer θ near a mode (distance d).",
     ),
     Strategy(
         "sur-variance",

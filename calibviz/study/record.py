@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibviz.emulator import Kernel
+from calibviz.emulator.estimator import LARGEST_RESULT
 from calibviz.inference.likelihood import Measurements
 from calibviz.problem import Array, Problem
 
@@ -25,7 +26,7 @@ class Run:
     reason: str = ""  # why it failed
 
     def finished(self, y: float, reason: str = "") -> Run:
-        if np.isfinite(y):
+        if abs(y) <= LARGEST_RESULT:
             return replace(self, status=DONE, y=float(y))
         return replace(self, status=FAILED, reason=reason or f"the result was {y}")
 
@@ -41,7 +42,6 @@ class Step:
     waiting: tuple[int, ...]  # those of them that had no result yet
     measurements: int
     kernel: Kernel
-    expected: float  # the result that was forecast, which stands in while it is pending
 
 
 @dataclass

@@ -163,15 +163,14 @@ def _record(data: dict[str, Any], problem: Problem) -> Record:
     for step in data["steps"]:
         entry, run, waiting = step["kernel"], int(step["run"]), tuple(map(int, step["waiting"]))
         checks.option(entry["name"], KERNELS, "kernel")
-        lengths, weights, tilts = (vector(entry[key], d + p) for key in ("lengths", "weights", "tilts"))
+        lengths, tilts = vector(entry["lengths"], d + p), vector(entry["tilts"], d + p)
+        weights = np.array([vector(entry["weights"][part], d + p) for part in range(4)])
         kernel = Kernel(entry["name"], lengths, weights, tilts, float(entry["nugget"]))
         in_order = all(0 <= index < run for index in waiting) and 2 <= run < len(record.runs)
         if not (in_order and 0 < step["measurements"] <= len(rows) and lengths.min() > 0 and kernel.nugget > 0):
             raise ValueError("a step does not fit the runs and measurements")
-        x, theta, expected = vector(step["x"], d), vector(step["theta"], p), float(vector(step["expected"], 1)[0])
-        record.steps.append(
-            Step(str(step["strategy"]), x, theta, run, waiting, int(step["measurements"]), kernel, expected)
-        )
+        x, theta = vector(step["x"], d), vector(step["theta"], p)
+        record.steps.append(Step(str(step["strategy"]), x, theta, run, waiting, int(step["measurements"]), kernel))
     return record
 
 

@@ -29,8 +29,9 @@ from calibviz.problem.problem import WrongShapeError
 from calibviz.problem.runtime import Progress, Report, one_thread, reporting, silent
 from calibviz.study import storage
 from calibviz.study.execution import execute, workers
-from calibviz.study.planner import Planner, Replay
+from calibviz.study.planner import Planner
 from calibviz.study.record import ASKED, DONE, FAILED, QUEUED, Record, Run, Step
+from calibviz.study.replay import Replay
 
 Path = str | os.PathLike[str]
 FIRST_FEW = 5  # if this many runs fail before any succeeds, the code is broken rather than fragile
@@ -229,6 +230,10 @@ class Study:
             ),
         )
 
+    @property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.problem, self._record.measurements)
+
     def prior(self, exact: bool = False) -> Posterior:
         """What is believed before any measurement, with the interface of a posterior."""
         model: Model = self.problem if exact else self.emulator.process_
@@ -271,7 +276,7 @@ class Study:
         name = self._step(index).strategy
         if strategy is None and name not in self._strategies:
             raise ValueError(f"That step used your own strategy, {name!r}. Pass it again as strategy=.")
-        return self._planner.replay(index % len(self.history), as_strategy(strategy or self._strategies[name]))
+        return self._planner.replay(index % len(self.history), self._step(index), as_strategy(strategy or self._strategies[name]))
 
     def __repr__(self) -> str:
         tally = Counter(run.status for run in self._record.runs)
@@ -434,10 +439,11 @@ class Study:
     def _particles(self, exact: bool, report: Report = silent) -> Particles:
         def sample() -> Particles:
             rng = self._record.rng("posterior")
-            models: list[Any] = [self.problem] if exact else [self.emulator.process_]
+            models: list[Any] = [self.problem if exact else self.emulator.process_]
+            likelihood, shares = self._likelihood(models[0], self._record.measurements), np.ones(1)
             if not exact and self.ensemble > 1:
-                models = self.emulator.ensemble(self.ensemble, rng)
-            target, size = Target(self._likelihood(models[0], self._record.measurements), models), 2048 if exact else 768
+                models, shares = self.emulator.ensemble(self.ensemble, rng, likelihood.x)
+            target, size = Target(likelihood, models, shares), 2048 if exact else 768
             return polished(weighted_sample(target, size, rng, report=report), 2 * size, rng, lambda _: report(1))
 
         emulator = None if exact else (self.emulator, self.ensemble)
