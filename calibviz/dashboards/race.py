@@ -23,6 +23,8 @@ MOST_SEEDS = 20
 _FIRST_ENTRANTS = ("information", "improvement", BASELINE)
 _COLUMNS = {"distance": "Distance", "kl": "KL", "error": "Error", "coverage": "Coverage", "seconds": "CPU seconds"}
 
+_NOUNS = {"kl": "KL", "error": "parameter error", "seconds": "CPU time"}
+
 
 class Lane:
     """One strategy on one seed. It keeps its rows, so that a race goes on from where it was left."""
@@ -160,7 +162,7 @@ def _draw(rows: list[dict[str, Any]], measure: str, last_run: int, seeds: int, f
     ranks = standings(shown, measure)
     values, runs = ranks[measure], shown["runs"].max()
     words = f"{'After' if finished else 'So far, after'} {runs} runs, "
-    what = f"{MEASURES[measure].average + ' ' if seeds > 1 else ''}{'KL' if measure == 'kl' else measure}"
+    what = f"{MEASURES[measure].average + ' ' if seeds > 1 else ''}{_NOUNS.get(measure, measure)}"
     if values.max() < (floor := MEASURES[measure].floor or 0):
         words += f"every {what} is under {floor:g}, which is too small to rank."
     elif len(values) > 1 and values.nunique() == 1:
