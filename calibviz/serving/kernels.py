@@ -1,5 +1,6 @@
 """Each visitor's kernel: how it is started, and when it is reclaimed."""
 
+import sys
 import time
 from typing import Any
 
@@ -20,8 +21,9 @@ class OwnPython(KernelSpecManager):
 
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
         spec = super().get_kernel_spec(kernel_name)
+        spec.argv = [sys.executable, "-m", "calibviz.serving.launcher", "-f", "{connection_file}"]
         spec.argv += ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
-        spec.env.update(ONE_THREAD)
+        spec.env.update(ONE_THREAD, MALLOC_ARENA_MAX="1")  # or glibc keeps freed memory for each thread
         return spec
 
 

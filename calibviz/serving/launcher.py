@@ -1,0 +1,9 @@
+"""Starts a visitor's kernel without the debugger, which nobody can reach and which takes 28 MB."""
+
+import sys
+
+if __name__ == "__main__":
+    sys.modules["debugpy"] = None  # type: ignore[assignment]  # its import now fails, which ipykernel allows
+    from ipykernel.kernelapp import launch_new_instance
+
+    launch_new_instance()
