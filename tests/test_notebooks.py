@@ -31,6 +31,7 @@ CLAIMS = {
         "np.trapezoid(np.minimum(exact, shortcut), grid) < 0.3 and shortcut.max() > 5",
         "np.mean(abs(mu - wave.problem.mean(x, grid[:, None])) > 10 * sigma) > 0.1",
         "posterior.sd[0] > 10 * np.sqrt(np.trapezoid(exact * (grid - grid[exact.argmax()]) ** 2, grid))",
+        "any(low < 12 < high for low, high in posterior.highest_density()['θ'])",
         "covered_alone < 0.2 and covered_with_W > covered_alone + 0.25",
         "accepted[0] > 0.9 and accepted[2] < 0.03 and np.ptp(chains[0]) < np.ptp(chains[1]) / 3",
     ],
@@ -44,12 +45,12 @@ CLAIMS = {
     "05": [
         "posterior.sd[0] > 1",
         "best_x > 0.6 and np.interp(best_theta, grid, w) > 0.05 * w.max()",
-        "np.mean(abs(spent['information'].runs['θ'][20:] - 12) < 0.5) > 0.5",
+        "np.mean(abs(spent['information'].runs['θ'][-10:] - 12) < 0.5) > 0.5",
         "distances['information'] < distances['space-filling'] / 3",
     ],
     "06": [
         "by_hand < naive_distance / 3 and by_hand < halfway.distance(exact) / 3",
-        "(last := table[table['acquired'] == 14].groupby('strategy')['distance']).max()['information']"
+        "(last := table[table['acquired'] == 20].groupby('strategy')['distance']).max()['information']"
         " < last.min()['space-filling'] / 2",
     ],
     "07": [
@@ -58,7 +59,7 @@ CLAIMS = {
         "[finding.kind for finding in [*ridge.findings, *wrong.findings]] == ['unidentified', 'misfit']",
         "wrong.mean[0] + 10 * wrong.sd[0] < 9.81 and humble.mean[0] < 9.81 < humble.interval()[0, 1]",
         "(found := np.array(list(audits.values())))[0, 0] > 5 and found[1, 0] < 1.5",
-        "found[0, 1] < found[1, 1] < min(found[2, 1], 0.9)",
+        "found[0, 1] < found[1, 1] < 0.8 < found[2, 1]",
     ],
     "08": [
         "'failures' in [finding.kind for finding in posterior.findings]",
