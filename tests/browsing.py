@@ -229,7 +229,7 @@ class Tab:
         else:
             box = control.locator(".widget-readout" if "widget-slider" in kind else "input, textarea")
             box.fill(str(value))
-            box.press("Enter") if "widget-slider" in kind else box.blur()
+            box.blur()
         return self.wait_idle() if wait else self
 
     def download(self, button):

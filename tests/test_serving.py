@@ -100,7 +100,7 @@ def test_a_class_with_a_token(tmp_path, new_tab):
     """One server, because starting it is the cost: its door, its files, its visitors and its end."""
     (tmp_path / "secret.png").write_text("secret")
     (tmp_path / "voila.py").write_text("open('ran', 'w')")
-    arguments = ["--token", "--spare", "0", "--max-visitors", "2", "--reclaim-after", "8"]
+    arguments = ["--token", "--spare", "0", "--max-visitors", "2", "--reclaim-after", "2"]
     with serve(*arguments, cwd=tmp_path) as server:
         query = f"?{urlsplit(server.link).query}"
         assert [get(server, path)[0] for path in ("/", "/?token=wrong")] == [302, 302]

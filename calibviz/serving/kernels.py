@@ -11,6 +11,7 @@ from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelMana
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+SECONDS_TO_ARRIVE = 300  # for a new kernel to start and its tab to connect, when a whole class comes at once
 
 
 class OwnPython(KernelSpecManager):
@@ -28,7 +29,7 @@ class OwnPython(KernelSpecManager):
 
 
 class Reclaiming(AsyncMappingKernelManager):
-    """Stops a kernel once no tab has been connected to it for `cull_idle_timeout` seconds.
+    """Stops a kernel `cull_idle_timeout` seconds after its tab has left, or if its tab never comes.
 
     Jupyter's own rule counts from the last activity, which would stop a spare kernel just as it is handed
     over, and keep one that computes for nobody. Voilà never asks about a kernel that is still spare.
@@ -36,12 +37,15 @@ class Reclaiming(AsyncMappingKernelManager):
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)
-        self._alone_since: dict[str, float] = {}
+        self._deadlines: dict[str, float] = {}
+
+    def notify_disconnect(self, kernel_id: str) -> None:
+        super().notify_disconnect(kernel_id)
+        self._deadlines[kernel_id] = time.monotonic() + self.cull_idle_timeout
 
     async def cull_kernel_if_idle(self, kernel_id: str) -> None:
         now = time.monotonic()
-        if self.kernel_model(kernel_id)["connections"]:
-            self._alone_since.pop(kernel_id, None)
-        elif now - self._alone_since.setdefault(kernel_id, now) > self.cull_idle_timeout:
-            del self._alone_since[kernel_id]
+        deadline = self._deadlines.setdefault(kernel_id, now + SECONDS_TO_ARRIVE)
+        if now > deadline and not self.kernel_model(kernel_id)["connections"]:
+            del self._deadlines[kernel_id]
             await self.shutdown_kernel(kernel_id)

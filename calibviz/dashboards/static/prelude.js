@@ -7,8 +7,18 @@ async function connect(model) {
     const style = Object.assign(document.createElement("style"), { id: "calibviz-style" });
     style.textContent = assets.css;
     document.head.append(style);
+    document.addEventListener("input", commitReadoutOnBlur);
   }
   return { channel, assets };
+}
+
+// ipywidgets takes a number typed beside a slider only on Enter. Left otherwise, it would show but not count.
+function commitReadoutOnBlur({ target }) {
+  if (!target.matches(".cv .widget-readout")) return;
+  target.onblur = () => {
+    target.onblur = null;
+    target.dispatchEvent(new KeyboardEvent("keydown", { keyCode: 13, bubbles: true }));
+  };
 }
 
 function loadPlotly(assets) {
