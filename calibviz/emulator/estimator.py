@@ -128,9 +128,12 @@ class Training:
         plain = settings.plain or settings.kernel != "auto" or lengths is not None or self.variance is not None
         self.shapes = self.shapes if plain else ["gaussian"]
         self.scaling = Scaling(rows, space if lengths is None else None)  # given lengths mean linear axes
+        self.u = self.scaling(rows, 0)
+        # Close runs with the very same result mean rounding, yet would pass for proof that there is none.
+        echoes = np.triu((self.y[:, None] == self.y) & (cdist(self.u, self.u) < 0.02), 1).any(axis=0)
         self.posterior = KernelPosterior(
-            self.scaling(rows, 0),
-            (self.y - self.centre) / self.spread,
+            self.u[~echoes],
+            (self.y[~echoes] - self.centre) / self.spread,
             self.degree,
             plain=plain,
             lengths=None if lengths is None else lengths / self.scaling.width,
@@ -144,7 +147,7 @@ class Training:
 
     def tested(self, x: Array) -> int:
         """How many runs were made at these points."""
-        return int((cdist(self.posterior.u[:, : x.shape[1]], self.scaling(x, 0), "chebyshev") < 1e-3).any(axis=1).sum())
+        return int((cdist(self.u[:, : x.shape[1]], self.scaling(x, 0), "chebyshev") < 1e-3).any(axis=1).sum())
 
     def process(self, kernel: Kernel, doubt: float = 1.0, rng: np.random.Generator | None = None) -> Process:
         """The process with this kernel. `doubt` multiplies a learnt s², and `rng` draws the trend."""
@@ -156,7 +159,7 @@ class Training:
         coefficients[0] += self.centre
         if rng is not None:
             coefficients += np.sqrt(variance) * fit.spread @ rng.standard_normal(fit.spread.shape[1])
-        return Process(kernel, variance, self.degree, coefficients, self.posterior.u, self.y, self.scaling)
+        return Process(kernel, variance, self.degree, coefficients, self.u, self.y, self.scaling)
 
 
 def check_settings(settings: Emulator, inputs: int) -> tuple[list[str], int, Array | None]:

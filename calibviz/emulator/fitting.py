@@ -88,7 +88,8 @@ class KernelPosterior:
         h, w = self.distances / kernel.lengths[:, None], kernel.weights[:, :, None]
         shape = w[0] * KERNELS[name].value(h)
         rough, line = (0, 0) if self.plain else (w[1] * ROUGH.value(h), w[2] * self.lines)
-        factors = shape + rough + line + (w[3] + 1e-300)
+        factors = shape + rough + line + w[3]
+        factors[factors == 0] = 1e-30  # the gradient divides by them
         amplitude = kernel.amplitude(self.u)
         matrix = np.empty((len(self.u), len(self.u)))
         matrix[self.pairs] = matrix.T[self.pairs] = factors.prod(axis=0)

@@ -112,16 +112,19 @@ class Nested:
 
     def _rivals(self, rows: Array, nearest: Array) -> tuple[Array, Peak]:
         """Distinct other modes, found by climbing from draws that fit far better than the truth's slope allows."""
-        rows, draws = np.repeat(rows, RIVALS), nearest.ravel()
         white = np.broadcast_to(self.white, (len(self.y), *self.white.shape[1:]))
-        actual = np.einsum("kij,kj->ki", white[rows], self.y[rows] - self.inner_means[draws])
-        linear = self.noise[rows] - np.einsum("kip,kp->ki", self.jacobian[rows], self.inner[draws] - self.truths[rows])
+        actual = (self.y[rows, None] - self.inner_means[nearest]) @ (
+            white[rows] if len(self.white) > 1 else white[0]
+        ).mT
+        linear = self.noise[rows, None] - (self.inner[nearest] - self.truths[rows, None]) @ self.jacobian[rows].mT
         # Along a ridge every point would pass for a new mode, so only pinned-down truths have rivals.
-        pinned = (self.own.covariance.diagonal(0, 1, 2) < (0.1 * self.belief.space.sd) ** 2).all(axis=1)
-        suspect = ((linear**2).sum(axis=1) > 9 * (actual**2).sum(axis=1) + 25) & pinned[rows]
-        rows, theta = rows[suspect], self.inner[draws[suspect]]
+        pinned = (self.own.covariance[rows].diagonal(0, 1, 2) < (0.1 * self.belief.space.sd) ** 2).all(axis=1)
+        suspect = (np.vecdot(linear, linear) > 9 * np.vecdot(actual, actual) + 25) & pinned[:, None]
+        rows, theta = rows[suspect.nonzero()[0]], self.inner[nearest[suspect]]
         peak = Peak(*(field[:0] for field in self.own))
-        for _ in range(5 if len(rows) else 0):
+        if not len(rows):
+            return rows, peak
+        for _ in range(5):
             mean, jacobian = self.linearize(theta)
             residual = np.einsum("kij,kj->ki", white[rows], self.y[rows] - mean)
             peak = laplace(theta, *self.belief.standardized(theta), residual, white[rows] @ jacobian)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.optimize import differential_evolution
+from scipy.spatial.distance import cdist
 
 from calibviz.physical.criteria import CRITERIA, Criterion
 from calibviz.physical.experiments import SCREEN, SEARCH, Fidelity
@@ -18,6 +19,7 @@ from calibviz.problem import Array, checks
 from calibviz.problem.runtime import Report, chunks, one_thread
 from calibviz.problem.space import sobol
 
+FEW = 8  # in larger designs, the exact place of one point matters less than the draws' own noise
 SHORTLIST = 12  # candidates that go on from the rough screening to a proper score
 
 
@@ -105,6 +107,14 @@ class Search:
                 step, zooms = step / 3, zooms - 1
         return design, merit
 
+    def tidied(self, design: Array) -> Array:
+        """Points that all but coincide become replicates, which are easier to measure, if that costs nothing."""
+        unit, merged = self.space.to_unit(design), design.copy()
+        for i, j in np.argwhere(np.triu(cdist(unit, unit, "chebyshev") < 0.01, 1)):
+            merged[j] = merged[i]
+        before, after = self.merits(np.array([design, merged]))
+        return merged if self.continuous and after >= before - 5e-4 * abs(before) else design
+
 
 def _best(designs: Array, merits: Array) -> tuple[Array, float]:
     return designs[np.argmax(merits)], float(merits.max())
@@ -120,7 +130,7 @@ def greedy(search: Search, share: float = 1.0) -> Iterator[Stage]:
     design = search.pool[:0]
     for slot in range(search.n):
         search.done = share * slot / search.n
-        design, merit = search.best_for(design, slot, design[:0], zooms=2)
+        design, merit = search.best_for(design, slot, design[:0], zooms=2 if search.n <= FEW else 1)
         yield search.stage(design, merit, "greedy")
 
 
@@ -137,11 +147,13 @@ def exchange(search: Search) -> Iterator[Stage]:
         before = merit
         for slot in range(search.n):
             search.done = 1 - 0.7 * 0.6 ** (sweep + slot / search.n)
-            trial, gain = search.best_for(np.delete(design, slot, axis=0), slot, design[slot, None], zooms=4)
+            trial, gain = search.best_for(
+                np.delete(design, slot, axis=0), slot, design[slot, None], 4 if search.n <= FEW else 2
+            )
             if gain > merit:
                 design, merit = trial, gain
                 yield search.stage(design, merit, "exchange")
-        if not merit - before > 2e-4 * search.n * min(abs(merit), 5 if abs(merit) < 50 else np.inf):
+        if not merit - before > (2e-4 if search.n <= FEW else 1e-2) * abs(merit):
             return
 
 
@@ -158,7 +170,7 @@ def annealing(search: Search) -> Iterator[Stage]:
             trial[slot] = search.from_unit(search.space.to_unit(design[slot]) + jolt)
         elif len(pool := search.pool if search.replicates else _without(search.pool, design)):
             trial[slot] = rng.choice(pool)
-        if not np.isfinite(gain := search.merits(trial[None])[0]):
+        if (trial == design).all() or not np.isfinite(gain := search.merits(trial[None])[0]):
             continue
         losses.append(abs(gain - merit))  # the temperature follows the size of a typical change
         if gain - merit > 0.5 * cooling * np.median(losses) * np.log(rng.random()):
@@ -205,8 +217,10 @@ def optimize(
     scorer: Scorer, n: int, optimizer: str, candidates: Any, replicates: bool, rng: np.random.Generator, report: Report
 ) -> Design:
     method = checks.option(optimizer, OPTIMIZERS, "optimizer")
-    history = list(method(Search(scorer, checks.count(n, "design points"), candidates, replicates, rng, report)))
+    search = Search(scorer, checks.count(n, "design points"), candidates, replicates, rng, report)
+    history = list(method(search))
     pick = max if scorer.criterion.maximize else min
     points = pick((stage for stage in history if len(stage.points) == n), key=lambda stage: stage.value).points
+    points = search.tidied(points)
     points = points[np.lexsort(points.T[::-1])]
     return Design(points, scorer(points), scorer.criterion, scorer.problem.controls.names, history)

@@ -82,7 +82,8 @@ class Planner:
         record, rng = self.record, self.record.rng("particles", index)
         likelihood = Likelihood(record.problem, record.measurements[: step.measurements])
         training = self._training(self._known(step.run, step.waiting))
-        process, warm = training.process(step.kernel, HOOK(index, training.tested(likelihood.x))), None
+        # An emulator that has not been tested at the measured points would rule out modes too readily.
+        process, warm = training.process(step.kernel, doubt=1 + 8 / (1 + training.tested(likelihood.x))), None
         if index % RESTART and (last := record.steps[index - 1]).measurements == step.measurements:
             if last not in self._mixtures:
                 self._situation(index - 1, last)
@@ -116,6 +117,3 @@ class Planner:
         safe = self._safe(self._known(step.run, step.waiting), self._known(step.run, step.waiting, FAILED))
         choice = choose(now, strategy, self.record.rng("search", index), safe)
         return Replay(step, strategy, now, choice, runs[step.run].y if step.run < len(runs) else np.nan)
-
-
-HOOK = lambda index, tested: 1.0

@@ -34,7 +34,7 @@ class Replay:
 
     @cached_property
     def before(self) -> Posterior:
-        """The posterior that the strategy saw: one emulator, with plug-in hyperparameters."""
+        """The posterior that the strategy saw: that of a single emulator."""
         return self._posterior(self.situation.process)
 
     @cached_property

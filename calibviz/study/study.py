@@ -183,14 +183,14 @@ class Study:
         x, theta = np.hsplit(record.inputs(indices), [len(self.problem.controls)])
         return x, theta
 
-    def tell(self, x: Any, theta: Any = None, y: Any = None) -> None:
+    def tell(self, x: Any, theta: Any = None, y: Any = "") -> None:
         """Add runs, asked for or not, in any order; NaN marks a failure. One DataFrame may hold all the columns."""
         controls = self.problem.controls.rows(x, "x")
         parameters = self.problem.parameters.rows(x if theta is None and hasattr(x, "keys") else theta, "theta")
         if len(controls) != len(parameters):
             raise ValueError(f"x has {len(controls)} rows but theta has {len(parameters)}. Give one of each a run.")
-        if y is None and (hasattr(x, "keys") or len(controls) > 1):
-            y = self.problem.output
+        if isinstance(y, str):
+            y = y or self.problem.output
         checks.within_limit(len(controls), "runs")
         runs = self._record.told(np.hstack([controls, parameters]), checks.column(_column(x, y), len(controls), "y"))
         checks.within_limit(len(runs), "runs")

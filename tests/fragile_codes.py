@@ -1,0 +1,19 @@
+"""Codes that misbehave. They live in a module of their own so that worker processes can import them."""
+
+import os
+import time
+
+
+def rate(x, theta):
+    return theta[0] * x[0] / (theta[1] + x[0])
+
+
+def uneven(x, theta):
+    time.sleep(0.02 * (theta[0] % 1))
+    return rate(x, theta)
+
+
+def kills_its_worker(x, theta):
+    if theta[0] > 280:
+        os._exit(1)
+    return rate(x, theta)

@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize
+from sklearn.base import clone
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from sklearn.model_selection import cross_val_score
+from truth import observed, reference
+
+import calibviz as cv
+
+NAMES = {"matern5_2": "matern52", "matern3_2": "matern32", "gauss": "gaussian"}
+CASES = [(problem, fit) for problem in reference("dicekriging")["problems"].values() for fit in problem["fits"]]
+quick = settings(max_examples=12, deadline=None, derandomize=True)
+
+
+def wave(rows):
+    return np.sin(4 * rows[:, 0]) * (1 + rows[:, -1]) + rows.sum(axis=1)
+
+
+def runs(size=25, inputs=2, seed=0):
+    rows = np.random.default_rng(seed).random((size, inputs))
+    return rows, wave(rows)
+
+
+@pytest.mark.parametrize(("case", "fit"), CASES, ids=[f"{fit['covtype']}-{fit['trend']}" for _, fit in CASES])
+def test_matches_dicekriging(case, fit):
+    emulator = cv.Emulator(NAMES[fit["covtype"]], fit["trend"], fit["ranges"], fit["variance"])
+    emulator.fit(case["design"], case["response"])
+    x, scale = np.array(case["x_obs"]), fit["variance"]
+    thetas = np.array([prediction["theta"] for prediction in fit["predictions"]], dtype=float)
+    means, covariances = emulator.process_.moments(x, thetas)
+    problem = cv.Problem(
+        None,
+        {f"x{j}": bounds for j, bounds in enumerate(case["x_bounds"])},
+        {f"t{j}": bounds for j, bounds in enumerate(case["theta_bounds"])},
+        case["sigma"],
+    )
+    likelihood = observed(problem, x, case["y_obs"]).likelihood
+    for k, expected in enumerate(fit["predictions"]):
+        mean, covariance = emulator.predict(np.hstack([x, np.tile(thetas[k], (len(x), 1))]), return_cov=True)
+        np.testing.assert_allclose([mean, means[k]], [expected["sk_mean"]] * 2, atol=1e-6 * scale**0.5)
+        np.testing.assert_allclose([covariance, covariances[k]], [expected["sk_cov"]] * 2, atol=1e-8 * scale)
+        log_density = likelihood.log(emulator.process_, thetas[k : k + 1])[0] - len(x) / 2 * np.log(2 * np.pi)
+        assert log_density == pytest.approx(expected["log_density"], rel=1e-5)
+    table = emulator.leave_one_out()
+    np.testing.assert_allclose(table["mean"], fit["loo_mean"], atol=1e-5 * scale**0.5)
+    np.testing.assert_allclose(table["sd"], fit["loo_sd"], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "nu", "inputs"), [("gaussian", np.inf, 3), ("matern52", 2.5, 1), ("matern32", 1.5, 1)])
+def test_matches_scikit_learn(name, nu, inputs):
+    rows, y = runs(12, inputs)
+    new, lengths = runs(7, inputs, seed=1)[0], np.linspace(0.2, 0.5, inputs)
+    ours = cv.Emulator(name, length_scales=lengths, variance=2.0).fit(rows, y)
+    level = ours.process_.coefficients[0]
+    theirs = GaussianProcessRegressor(2.0 * kernels.Matern(lengths, nu=nu), alpha=2e-12, optimizer=None)
+    mean, covariance = theirs.fit(rows, y - level).predict(new, return_cov=True)
+    np.testing.assert_allclose(ours.predict(new), level + mean, atol=1e-7)
+    np.testing.assert_allclose(ours.predict(new, return_cov=True)[1], covariance, atol=1e-8)
+    np.testing.assert_allclose(ours.predict(new, return_std=True)[1] ** 2, covariance.diagonal(), atol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"plain": True}, {"kernel": "matern32", "trend": "linear"}, {"variance": 3.0}])
+def test_analytic_gradient(options):
+    emulator = cv.Emulator(**options).fit(*runs())
+    posterior, name = emulator.training_.posterior, emulator.kernel_
+    vector = posterior.starts()[-1] + np.random.default_rng(0).normal(0, 0.3, len(posterior.centre))
+    numerical = optimize.approx_fprime(vector, lambda v: posterior.cost(v, name)[0], 1e-6)
+    np.testing.assert_allclose(posterior.cost(vector, name)[1], numerical, atol=2e-3)
+
+
+def test_is_a_scikit_learn_regressor():
+    emulator = clone(cv.Emulator("matern52", "linear"))
+    assert emulator.get_params()["trend"] == "linear"
+    assert cross_val_score(emulator, *runs(40), cv=4).min() > 0.98
+
+
+def test_quadratic_trend_reproduces_a_quadratic_far_from_the_runs():
+    rows = runs()[0]
+    emulator = cv.Emulator(trend="quadratic").fit(rows, 1 + rows[:, 0] * rows[:, 1] - 3 * rows[:, 1] ** 2)
+    assert emulator.predict([[4.0, 2.0]])[0] == pytest.approx(-3, abs=1e-5)
+
+
+@quick
+@given(st.integers(0, 10**6), st.integers(8, 30), st.integers(2, 4))
+def test_interpolates_with_a_valid_covariance(seed, size, inputs):
+    rows, y = runs(size, inputs, seed)
+    emulator = cv.Emulator().fit(rows, y)
+    np.testing.assert_allclose(emulator.predict(rows), y, atol=2e-3 * y.std())
+    x, theta = runs(6, 1, seed + 1)[0], np.vstack([rows[:3, 1:], runs(3, inputs - 1, seed + 2)[0]])
+    covariances = emulator.process_.moments(np.vstack([x, rows[:3, :1]]), theta)[1]
+    assert np.linalg.eigvalsh(covariances).min() > -1e-10 * emulator.variance_
+
+
+@quick
+@given(st.integers(0, 10**6), st.integers(-9, 9), st.integers(-9, 9))
+def test_order_and_units_do_not_matter(seed, input_power, output_power):
+    (rows, y), new = runs(15, 2, seed), runs(5, 2, seed + 1)[0]
+    order, a, b = np.random.default_rng(seed).permutation(15), np.array([10.0**input_power, 1]), 10.0**output_power
+    mean, sd = cv.Emulator().fit(rows, y).predict(new, return_std=True)
+    scaled = cv.Emulator().fit((rows[order] + 50) * a, (y[order] - 1000) * b)
+    assert np.abs(scaled.predict((new + 50) * a) / b + 1000 - mean).max() < 0.1 * sd.max() + 1e-6
+
+
+def test_duplicates_near_duplicates_and_rounding():
+    rows, _ = runs(30)
+    rows = np.vstack([rows, rows[:4], rows[4:14] + 1e-9, rows[14:24] + 1e-3])
+    new = runs(200, seed=1)[0]
+    mean, sd = cv.Emulator().fit(rows, wave(rows).round(2)).predict(new, return_std=True)
+    assert np.sqrt(np.mean((mean - wave(new)) ** 2)) < 0.02
+    assert np.mean(np.abs(mean - wave(new)) < 3 * sd) > 0.85
+
+
+def test_constant_code():
+    mean, sd = cv.Emulator().fit(runs()[0], np.full(25, 7.0)).predict(runs(5, seed=1)[0], return_std=True)
+    np.testing.assert_allclose(mean, 7)
+    assert sd.max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"kernel": "matern25"}, "Unknown kernel.*matern52"),
+        ({"trend": "cubic"}, "Unknown trend"),
+        ({"length_scales": [1, 2, 3]}, "2 positive numbers"),
+        ({"variance": -1}, "must be positive"),
+        ({"trend": "quadratic"}, "too many for 5 runs"),
+    ],
+)
+def test_bad_settings(options, words):
+    with pytest.raises(ValueError, match=words):
+        cv.Emulator(**options).fit(*runs(5))

@@ -1,0 +1,138 @@
+import multiprocessing
+import threading
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+
+import dask
+import fragile_codes
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import calibviz as cv
+
+ENZYME = cv.examples.enzyme
+
+
+def start(code, **options):
+    study = cv.Study(ENZYME.problem.replace(code=code, vectorized=False), progress=False, **options)
+    study.observe(*ENZYME.data)
+    return study
+
+
+def finished(executor):
+    study = start(fragile_codes.uneven, executor=executor)
+    study.explore(12)
+    study.refine(8, batch=4)
+    return study.runs
+
+
+def race(executor):
+    table = cv.compare(cv.examples.twin_peaks, "misfit", seeds=2, checkpoints=[2], ensemble=1, executor=executor, progress=False)
+    return table.drop(columns="seconds")
+
+
+def processes():
+    return ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
+
+
+@pytest.mark.parametrize("make", [lambda: ThreadPoolExecutor(4), processes], ids=["threads", "processes"])
+def test_results_do_not_depend_on_the_executor(make):
+    with make() as executor:
+        pd.testing.assert_frame_equal(finished(executor), finished(None))
+        pd.testing.assert_frame_equal(race(executor), race(None))
+
+
+def test_eight_workers_get_eight_runs_at_once():
+    together = threading.Barrier(8, timeout=30)
+
+    def code(x, theta):
+        together.wait()
+        return fragile_codes.rate(x, theta)
+
+    with ThreadPoolExecutor(8) as executor:
+        study = start(code, executor=executor)
+        study.explore(16)
+        study.refine(8)
+    assert (study.runs["status"] == "done").sum() == 24
+
+
+def test_dask_with_a_worker_that_dies():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        LocalCluster(n_workers=1, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **options) as cluster,
+        Client(cluster) as client,
+    ):
+        pd.testing.assert_frame_equal(race(client.get_executor()), race(None))
+        study = start(fragile_codes.kills_its_worker, executor=client.get_executor())
+        study.explore(10)
+    deadly = study.runs["Vm"] > 280
+    assert deadly.sum() == 1
+    assert study.runs["reason"][deadly].str.contains("KilledWorker").all()
+    assert (study.runs["status"][~deadly] == "done").all()
+
+
+def test_a_broken_process_pool_loses_no_run():
+    with processes() as executor:
+        study = start(fragile_codes.kills_its_worker, executor=executor)
+        with pytest.raises(BrokenExecutor, match="study.executor"):
+            study.explore(10)
+    assert len(study.runs) == 10
+    assert set(study.runs["status"]) <= {"done", "queued"}
+
+
+@pytest.mark.parametrize("failure", ["raise", np.nan, None])
+def test_the_study_keeps_away_from_a_failing_region(failure):
+    def code(x, theta):
+        if theta[0] < 235:
+            return fragile_codes.rate(x, theta)
+        if failure == "raise":
+            raise ArithmeticError("diverged")
+        return failure
+
+    study = start(code)
+    study.explore(24)
+    study.refine(24)
+    failed = study.runs.query("status == 'failed'")
+    assert (failed["Vm"] >= 235).all() and (failed["origin"] == "explore").sum() >= 7
+    assert (failed["origin"] == "information").sum() <= 3
+    assert ("diverged" if failure == "raise" else "nan") in failed["reason"].iloc[0]
+    posterior = study.posterior(mcmc=False)
+    assert "runs failed" in repr(posterior) and "with Vm from" in " ".join(posterior.summary().notes)
+    assert posterior.mean[0] == pytest.approx(213.5, abs=3)
+
+
+def test_a_broken_code_gives_its_own_error_at_once():
+    calls = []
+
+    def code(x, theta):
+        calls.append(x)
+        return theta[5]
+
+    study = start(code)
+    with pytest.raises(IndexError, match="out of bounds"):
+        study.explore(100)
+    assert len(calls) == 5 and study.runs.empty
+    with pytest.raises(RuntimeError, match="return its result"):
+        start(lambda x, theta: None).explore(10)
+
+
+@pytest.mark.parametrize("stop_at", [7, 15])
+def test_ctrl_c_keeps_finished_runs_and_the_study_goes_on(stop_at):
+    calls = []
+
+    def code(x, theta):
+        calls.append(x)
+        if len(calls) == stop_at:
+            raise KeyboardInterrupt
+        return fragile_codes.rate(x, theta)
+
+    study = start(code)
+    with pytest.raises(KeyboardInterrupt):
+        study.explore(12)
+        study.refine(8, batch=4)
+    assert (study.runs["status"] == "done").sum() == stop_at - 1
+    study.explore(max(13 - stop_at, 0))
+    study.refine(min(21 - stop_at, 8), batch=4)
+    pd.testing.assert_frame_equal(study.runs, finished(None))

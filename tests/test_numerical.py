@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import truth
+from scipy import special, stats
+from scipy.spatial.distance import pdist
+from truth import masses
+
+import calibviz as cv
+from calibviz.numerical import strategies
+
+
+@pytest.fixture(scope="module", params=["sine", "oscillator"])
+def now(request):
+    return truth.study(request.param, acquired=4).preview().situation
+
+
+def reconditioned(now, point, theta, z):
+    """Brute force: add the run, and weigh the same draws again."""
+    process = now.process.conditioned(np.append(now.x[point], theta)[None], np.array([z]))
+    change = now.likelihood.log(process, now.phi) - now.likelihood.log(now.process, now.phi)
+    return process, masses(np.log(now.weights) + change)
+
+
+def test_look_ahead_matches_reconditioning(now):
+    theta = now.problem.parameters.sample(3, np.random.default_rng(0))
+    forecast = now.look_ahead(theta)
+    z = forecast.outcomes(4)
+    for c, point, k in [(0, 2, 0), (1, 7, 3), (2, 5, 1)]:
+        weights = reconditioned(now, point, theta[c], z[c, point, k])[1]
+        np.testing.assert_allclose(forecast.updated_weights(z)[c, point, k], weights, atol=1e-6)
+
+
+def test_sur_criteria_match_reconditioning(now):
+    theta, point = now.theta[len(now.theta) // 2, None] * 1.01, 6
+    outcomes = now.look_ahead(theta).outcomes(6)[0, point]
+    misfits, traces = [], []
+    for z in outcomes:
+        process, weights = reconditioned(now, point, theta[0], z)
+        mean, covariance = process.moments(now.x, (weights @ now.theta)[None])
+        total, residual = covariance[0] + now.problem.noise**2 * np.eye(len(now.x)), now.likelihood.y - mean[0]
+        misfits.append(residual @ np.linalg.solve(total, residual))
+        traces.append(np.trace(total))
+    assert -strategies.sur_misfit(now, theta)[0, point] == pytest.approx(np.mean(misfits), rel=1e-4)
+    assert -strategies.sur_prediction(now, theta)[0, point] == pytest.approx(np.mean(traces), rel=1e-4)
+
+
+def test_information_and_sur_variance_against_quadrature_over_the_result(now):
+    theta = now.theta[:: len(now.theta) // 3] * 1.01
+    forecast, scaled = now.look_ahead(theta), now.theta / now.problem.parameters.sd
+    bounds, falls = strategies.information_bound(now, theta), strategies.sur_variance(now, theta)
+    c, point = np.unravel_index(np.argmax(falls), falls.shape)
+    z = forecast.mean[c, point] + np.sqrt(forecast.variance[c, point]) * np.linspace(-10, 10, 4000)
+    joint = now.weights * stats.norm(forecast.means[c, point], forecast.variances[c, point] ** 0.5).pdf(z[:, None])
+    joint = joint / joint.sum() + 1e-300
+    chance = joint.sum(axis=1, keepdims=True)
+    mutual = special.rel_entr(joint, chance * now.weights).sum()
+    assert 0.2 * bounds[c, point] < mutual <= bounds[c, point] + 1e-6
+    fall = (chance * (joint / chance @ scaled - now.weights @ scaled) ** 2).sum()
+    assert falls[c, point] == pytest.approx(fall, rel=0.4)
+
+
+def test_improvement_and_entropy_against_simulation(now):
+    theta, rng = now.theta[:: len(now.theta) // 6], np.random.default_rng(0)
+    means, covariances = now.process.moments(now.x, theta)
+    paths = np.array([rng.multivariate_normal(m, c, 20_000, method="eigh") for m, c in zip(means, covariances, strict=True)])
+    squares = (((now.likelihood.y - paths) / now.problem.noise) ** 2).sum(axis=2)
+    np.testing.assert_allclose(now.sum_of_squares(theta), [squares.mean(axis=1), squares.var(axis=1)], rtol=0.08)
+    best = now.sum_of_squares(now.chosen)[0].min()
+    simulated = np.maximum(best - squares, 0).mean(axis=1)
+    np.testing.assert_allclose(strategies.improvement(now, theta), simulated, atol=0.06 * best)
+    n = len(now.x)
+    plausible = stats.ncx2.cdf(stats.chi2.ppf(0.99, n), n, -strategies.misfit(now, theta))
+    np.testing.assert_allclose(strategies.entropy(now, theta), stats.bernoulli(plausible).entropy(), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", cv.STRATEGIES)
+def test_every_strategy_replays_and_maximises_alpha_then_beta(name):
+    study = truth.study("oscillator")
+    study.refine(8, name)
+    for index in (1, 7):
+        replay = cv.Study.from_json(study.to_json()).replay(index)
+        step, choice = study.history[index], replay.choice
+        np.testing.assert_array_equal(choice.theta, step.theta)
+        alpha, beta = replay.scores(choice.candidates)
+        assert replay.scores(step.theta)[0][0] == pytest.approx(alpha.max(), rel=1e-4)
+        np.testing.assert_array_equal(replay.situation.x[np.argmax(beta[np.argmax(alpha)])], step.x)
+    assert replay.strategy.formula and replay.strategy.explanation
+    assert 0 < replay.after.distance(replay.before) < 1
+
+
+def test_a_strategy_of_ones_own():
+    def near_seven(now, theta):
+        return now.x[:, 0] - np.abs(theta - 7)
+
+    study = truth.study("sine")
+    study.refine(1, near_seven)
+    assert (study.history[0].x[0], study.history[0].theta[0]) == (1, pytest.approx(7, abs=0.1))
+    with pytest.raises(ValueError, match="your own strategy"):
+        cv.Study.from_json(study.to_json()).replay(0)
+    with pytest.raises(ValueError, match="must be"):
+        study.refine(1, lambda now, theta: theta[:, 0])
+
+
+@pytest.mark.parametrize("name", ["sine", "oscillator", "enzyme"])
+def test_stopping_rule_is_borne_out_by_the_exact_posterior(name):
+    study = truth.study(name)
+    study.refine(100, tolerance=0.05)
+    assert 3 <= len(study.history) < 50
+    assert study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)) < 0.12
+
+
+def test_200_steps_neither_repeat_nor_degrade():
+    study = truth.study("sine")
+    exact, distances = study.posterior(exact=True, mcmc=False), []
+    for _ in range(4):
+        study.refine(50)
+        distances.append(study.posterior(mcmc=False).distance(exact))
+    assert len(study.runs[["x", "θ"]].drop_duplicates()) == 220
+    assert max(distances) < 0.005
+
+
+def test_half_the_error_of_puq_in_half_the_runs():
+    cases, problem, ours = truth.reference("puq_sine")["cases"], cv.examples.sine.problem, []
+    for case in cases:
+        study, (x, theta) = truth.observed(problem, case["x"], case["y"]), np.transpose(case["initial_runs"])
+        study.tell(x, theta, problem.code([x], [theta]))
+        study.refine(10)
+        ours.append(study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)))
+    assert np.median(ours) <= np.median([case["tv"]["20"] for case in cases]) / 2
+
+
+def test_a_batch_is_spread_out_and_nearly_as_good():
+    study = truth.study("oscillator")
+    assert pdist(study.problem.inputs.to_unit(np.hstack(study.copy().ask(8)))).min() > 0.01
+    study.refine(32, batch=8)
+    assert study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)) < 0.12
+
+
+def test_comparison_shares_its_start_and_beats_space_filling():
+    table = cv.compare(cv.examples.sine, designs=["standard", "linear"], seeds=2, checkpoints=[0, 15], progress=False)
+    assert len(table) == 2 * 2 * 2 * 2
+    assert table.query("acquired == 0").groupby(["design", "seed"])["distance"].nunique().eq(1).all()
+    final = table.query("acquired == 15 and design == 'standard'").groupby("strategy")[["distance", "kl"]].median()
+    assert (final.loc["information"] < final.loc["space-filling"] / 3).all()

@@ -1,0 +1,179 @@
+import tracemalloc
+from itertools import combinations
+
+import numpy as np
+import pytest
+import truth
+from scipy import special, stats
+from truth import linear_posterior, observed, polynomial, reference
+
+import calibviz as cv
+from calibviz.physical import OPTIMIZERS
+
+SINE = cv.examples.sine.problem
+SINE_VARIANCE = 100 / 12
+
+
+def planning(problem):
+    return cv.Study(problem, progress=False)
+
+
+def test_information_and_variance_match_quadrature():
+    information, variance = (planning(SINE).scorer(name, exact=True) for name in ("information", "variance"))
+    for case in reference("information")["designs"]:
+        assert information(case["design"]) == pytest.approx(case["eig"], abs=0.02)
+        expected = case["expected_posterior_variance"]
+        assert variance(case["design"]) * SINE_VARIANCE == pytest.approx(expected, rel=0.02, abs=0.005)
+
+
+def test_surface_matches_quadrature():
+    expected = reference("information_surface")
+    assert np.abs(planning(SINE).scorer(exact=True).pairs(expected["x"]) - expected["eig"]).mean() < 0.014
+
+
+def test_mse_matches_its_definition():
+    rng, nodes, x = np.random.default_rng(0), np.linspace(5, 15, 400)[:, None], np.array([[0.2], [0.5]])
+    truths = SINE.parameters.sample(8192, rng)
+    y = SINE.mean(x, truths) + 0.3 * rng.standard_normal((8192, 2))
+    weights = special.softmax(-0.5 * ((y[:, None] - SINE.mean(x, nodes)) ** 2).sum(axis=2) / 0.09, axis=1)
+    brute_force = (weights * (nodes.T - truths) ** 2).sum(axis=1).mean() / SINE_VARIANCE
+    assert planning(SINE).score(x, "mse", exact=True) == pytest.approx(brute_force, rel=0.03)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, 4])
+@pytest.mark.parametrize("noise", [1, 0.1, 0.03, 0.005])
+def test_linear_codes_match_closed_forms(p, noise):
+    x, study = np.linspace(-1, 1, 5), planning(polynomial(p, noise))
+    covariance = linear_posterior(x, x, noise**2, p)[1]
+    fisher = np.linalg.inv(covariance) - np.eye(p)
+    gain = -0.5 * np.linalg.slogdet(covariance)[1]
+    assert study.score(x, exact=True) == pytest.approx(gain, abs=0.08)
+    assert study.score(x, "variance", exact=True) == pytest.approx(np.trace(covariance), rel=0.04)
+    closed_forms = {
+        "linear": gain,
+        "ed-optimal": np.linalg.det(fisher),
+        "d-optimal": np.linalg.slogdet(fisher)[1],
+        "trace": np.trace(fisher),
+        "a-optimal": np.trace(np.linalg.inv(fisher)),
+        "eid-optimal": 1 / np.linalg.det(fisher),
+        "coverage": np.sqrt((x[:, None] ** (2 * np.arange(p))).sum(axis=1).mean() * 0.25),
+    }
+    for name, value in closed_forms.items():
+        assert study.score(x, name, exact=True) == pytest.approx(value, rel=0.005, abs=0.002 * (name == "d-optimal"))
+
+
+def test_sharp_posteriors_do_not_saturate_or_lose_their_modes():
+    assert planning(SINE.replace(noise=0.01)).score([1, 0.8], exact=True) == pytest.approx(7.78, abs=0.06)
+    twins = planning(cv.examples.twin_peaks.problem.replace(noise=1e-6))
+    assert twins.score([1], "variance", exact=True) == pytest.approx(1, abs=0.02)
+    entropy_of_square = np.log(8) - 1  # of θ² for θ uniform on [−2, 2]
+    assert twins.score([1], exact=True) == pytest.approx(entropy_of_square - stats.norm(0, 1e-6).entropy(), abs=0.05)
+
+
+def test_information_with_the_emulators_uncertainty_matches_brute_force():
+    study, x, rng = truth.study("sine").copy(measurements=False), np.array([[0.6], [0.95]]), np.random.default_rng(0)
+    means, covariances = study.emulator.process_.moments(x, np.linspace(5, 15, 200)[:, None])
+    laws = [stats.multivariate_normal(m, c + 0.09 * np.eye(2)) for m, c in zip(means, covariances, strict=True)]
+    y = np.vstack([law.rvs(60, random_state=rng) for law in laws])
+    table = np.array([law.logpdf(y) for law in laws])
+    gain = table[np.repeat(np.arange(200), 60), np.arange(len(y))] - special.logsumexp(table, axis=0) + np.log(200)
+    assert study.score(x, uncertainty=True) == pytest.approx(gain.mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("gap", [False, cv.Discrepancy(0.3, 0.4)], ids=["plain", "discrepancy"])
+def test_extending_a_design_gives_the_extra_information(gap):
+    old, new = np.array([-1, -0.8]), np.array([-0.7, 1.0])
+
+    def total(x):
+        h = np.sqrt(5) * np.abs(x[:, None] - x) / 0.8
+        covariance = 0.04 * np.eye(len(x)) + bool(gap) * 0.09 * (1 + h + h * h / 3) * np.exp(-h)
+        return -0.5 * np.linalg.slogdet(linear_posterior(x, x, covariance)[1])[1]
+
+    study = observed(polynomial(2, 0.2, discrepancy=gap), old, [0.3, 0.4])
+    assert study.score(new, exact=True) == pytest.approx(total(np.append(old, new)) - total(old), abs=0.06)
+    assert study.score(new, "linear", exact=True) == pytest.approx(total(np.append(old, new)) - total(old), abs=0.005)
+    assert study.design(1, exact=True).points[0, 0] == pytest.approx(1)
+
+
+def test_noise_that_is_unknown_or_varies():
+    unknown = planning(polynomial(2, stats.lognorm(0.5, scale=0.2)))
+    assert unknown.score([-1, 1], exact=True) == pytest.approx(np.log(1 + 2 / 0.04), abs=0.05)
+    assert planning(polynomial(1, 1.0)).design(1, exact=True, noise=lambda x: 0.1 + (x[0] - 0.3) ** 2).points[0, 0] == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("code", "controls", "ranges", "at", "optimum"),
+    [
+        (lambda x, t: t[0] * x[0] / (t[1] + x[0]), (0, 1.1), [(100, 300), (0.01, 0.3)], [212, 0.06412128], [0.057426, 1.1]),
+        (lambda x, t: t[0] * np.exp(-t[1] * x[0]), (0, 10), [(0.5, 2), (0.1, 1)], [1, 0.5], [0, 2]),
+        (
+            lambda x, t: t[0] * (np.exp(-t[1] * x[0]) - np.exp(-t[0] * x[0])) / (t[0] - t[1]),
+            *((0, 20), [(0.5, 1), (0.1, 0.4)], [0.7, 0.2], [1.229471, 6.857689]),
+        ),
+    ],
+)
+def test_known_locally_d_optimal_designs(code, controls, ranges, at, optimum):
+    study = planning(cv.Problem(code, {"x": controls}, dict(zip("ab", ranges, strict=True)), 0.1))
+    design = study.design(2, "d-optimal", exact=True, at=at)
+    assert np.exp((design.value - study.score(optimum, "d-optimal", exact=True, at=at)) / 2) > 0.999
+    np.testing.assert_allclose(design.points[:, 0], optimum, rtol=0.03, atol=1e-3)
+
+
+def test_two_criteria_disagree_on_sine():
+    assert planning(SINE).design(1, exact=True).points[0, 0] == pytest.approx(1, abs=0.005)
+    assert planning(SINE).design(1, "variance", exact=True).points[0, 0] == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_optimizers_near_the_best_of_all_designs(optimizer):
+    study, candidates = planning(cv.examples.oscillator.problem), np.linspace(0.1, 3, 12)
+    best = study.scorer("d-optimal", exact=True).many(list(combinations(candidates, 3))).max()
+    design = study.design(3, "d-optimal", optimizer, candidates, exact=True, replicates=False)
+    assert len(set(design.points[:, 0]) & set(candidates)) == 3
+    assert design.value > best - (0.3 if optimizer == "greedy" else 0.05)
+    assert [len(stage.points) for stage in design.history[:3]] == [1, 2, 3]
+    free = study.design(3, "d-optimal", optimizer, exact=True)
+    assert free.value >= design.value - 0.05
+    assert free.value == study.score(free.points[::-1], "d-optimal", exact=True)
+
+
+@pytest.mark.parametrize("criterion", cv.CRITERIA)
+def test_every_criterion_beats_random_designs_on_the_emulator(criterion):
+    study = truth.study("enzyme").copy(measurements=False)
+    design, scorer = study.design(3, criterion), study.scorer(criterion)
+    sign = 1 if design.criterion.maximize else -1
+    random = scorer.many(np.random.default_rng(0).uniform(0.02, 1.1, (30, 3)))
+    assert sign * scorer.many(design.points[None])[0] >= (sign * random).max()
+    assert design.criterion.formula and design.criterion.explanation
+
+
+def test_a_criterion_of_ones_own():
+    near = cv.Criterion("near", lambda e: np.abs(e.points - 0.37).sum(axis=(1, 2)), maximize=False)
+    np.testing.assert_allclose(planning(SINE).design(2, near, exact=True).points, 0.37, atol=2e-3)
+
+
+def test_awkward_requests():
+    study = planning(polynomial(3, 0.1))
+    assert np.abs(study.design(1, exact=True).points) == pytest.approx(1)
+    assert study.score([0.5, 0.5, 1], "d-optimal", exact=True) == -np.inf
+    for words, options in [
+        ("as many distinct points", {"criterion": "d-optimal"}),
+        ("outside its bounds", {"candidates": [0, 2]}),
+        ("Only 1 unmeasured", {"candidates": [0.5], "replicates": False}),
+        ("no local form", {"at": [0, 0, 0]}),
+        ("Did you mean 'annealing'", {"optimizer": "anealing"}),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            study.design(2, exact=True, **options)
+    idle = cv.Problem(lambda x, t: t[0] * x[0], {"x": (0, 1), "idle": (0, 1)}, {"t": (0, 1)}, 0.1, vectorized=True)
+    assert planning(idle).design(2, exact=True).points[:, 0] == pytest.approx(1)
+
+
+def test_memory_for_20_points_among_2000_candidates():
+    study = truth.study("sine").copy(measurements=False)
+    tracemalloc.start()
+    design = study.design(20, optimizer="greedy", candidates=np.linspace(0, 1, 2000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert design.points.shape == (20, 1)
+    assert peak < 200e6

@@ -1,0 +1,217 @@
+import numpy as np
+import pytest
+import truth
+from scipy import stats
+from truth import exact_masses, grid, linear_posterior, masses, observed, polynomial, total_variation
+
+import calibviz as cv
+from calibviz.inference import mcmc
+
+LINE = cv.examples.line
+
+
+def of_one(code, prior, noise):
+    return cv.Problem(code, {"x": (0, 1)}, {"t": prior}, noise, vectorized=True)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_line_matches_its_closed_form(exact):
+    study = truth.study(LINE, acquired=10)
+    posterior, (mean, covariance) = study.posterior(exact), linear_posterior(*LINE.experiment(), 0.09)
+    sd = np.sqrt(covariance.diagonal())
+    assert posterior.converged and posterior.ess.min() >= 2000 and posterior.r_hat.max() < 1.03
+    np.testing.assert_allclose(posterior.mode, mean, atol=0.002)
+    np.testing.assert_allclose(posterior.mean, mean, atol=0.08 * sd.min())
+    np.testing.assert_allclose(posterior.sd, sd, rtol=0.05)
+    limits = mean[:, None] + 1.96 * np.outer(sd, [-1, 1])
+    np.testing.assert_allclose(posterior.interval(), limits, atol=0.2 * sd.min())
+    np.testing.assert_allclose([sets[0] for sets in posterior.highest_density().values()], limits, atol=0.3 * sd.min())
+    assert posterior.correlation.iloc[0, 1] == pytest.approx(covariance[0, 1] / sd.prod(), abs=0.07)
+    points = posterior.samples[:50]
+    assert np.ptp(posterior.log_density(points) - stats.multivariate_normal(mean, covariance).logpdf(points)) < 0.02
+
+    row, band = np.array([1, 0.7]), posterior.predict([0.7]).iloc[0]
+    centre, variance = row @ mean, row @ covariance @ row
+    assert band["upper"] == pytest.approx(centre + 1.96 * variance**0.5, abs=0.04)
+    assert band["measurement_lower"] == pytest.approx(centre - 1.96 * (variance + 0.09) ** 0.5, abs=0.04)
+    assert not posterior.findings
+
+
+@pytest.mark.parametrize(("steeper", "noise"), [(1, 0.02), (4, 0.02), (9, 1e-4), (50, 0.01)])
+def test_each_mode_gets_its_mass(steeper, noise):
+    """|θ| is measured; where the code is k times steeper, the mode has 1/k of the mass."""
+    problem = of_one(lambda x, t: np.where(t[0] > 0, 0.5 + steeper * (t[0] - 1), -t[0] - 0.5), (-2, 2), noise)
+    posterior = observed(problem, [0.5], [0.5]).posterior(exact=True)
+    share = 1 / (1 + steeper)
+    assert (posterior.samples > 0).mean() == pytest.approx(share, abs=3.5 * np.sqrt(share * (1 - share) / 2000))
+    assert len(posterior.highest_density(0.99)["t"]) == 2 or steeper == 50
+
+
+def test_emulated_twin_peaks_keep_both_modes():
+    posterior = truth.study("twin-peaks", acquired=15).posterior()
+    assert (posterior.samples > 0).mean() == pytest.approx(0.5, abs=0.05)
+    assert "separate modes" in repr(posterior)
+
+
+def test_a_thin_curved_ridge_is_sampled_along_its_length():
+    problem = cv.Problem(lambda x, t: t[0] * t[1], {"x": (0, 1)}, {"a": (0.5, 4), "b": (0.5, 4)}, 0.002, vectorized=True)
+    posterior = observed(problem, [0.5], [2.0]).posterior(exact=True)
+    assert stats.kstest(posterior.samples[:, 0], stats.loguniform(0.5, 4).cdf).statistic < 0.04
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [stats.loguniform(1e-4, 1e2), stats.lognorm(2), stats.cauchy(1), stats.expon(), stats.beta(0.5, 0.5), stats.Normal()],
+    ids=["loguniform", "lognorm", "cauchy", "expon", "beta", "Normal"],
+)
+def test_any_prior_matches_quadrature(prior):
+    problem = of_one(lambda x, t: t[0] * x[0], prior, 0.3)
+    nodes = problem.parameters.quantile((np.arange(200_000)[:, None] + 0.5) / 200_000)
+    cumulative = np.cumsum(masses(-0.5 * ((0.5 - nodes[:, 0]) / 0.3) ** 2))
+    samples = observed(problem, [1], [0.5]).posterior(exact=True).samples[:, 0]
+    assert stats.kstest(samples, lambda t: np.interp(t, nodes[:, 0], cumulative)).statistic < 0.04
+
+
+def test_measurements_far_in_the_tail_of_the_prior():
+    x, y = np.linspace(-1, 1, 5), np.full(5, 12.0)
+    posterior = observed(polynomial(2, 0.1), x, y).posterior(exact=True)
+    np.testing.assert_allclose(posterior.mean, linear_posterior(x, y, 0.01)[0], atol=0.01)
+
+
+def test_a_log_uniform_parameter_is_emulated_over_its_decades():
+    problem = cv.Problem(lambda x, t: x[0] / (t[0] + x[0]), {"x": (0.1, 1)}, {"K": stats.loguniform(1e-4, 1e3)}, 0.01)
+    x = np.linspace(0.1, 1, 5)
+    study = observed(problem, x, problem.simulate(x, [0.05], np.random.default_rng(0)))
+    study.explore(20)
+    study.refine(20)
+    assert study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)) < 0.05
+
+
+def test_replicates_and_own_noise_match_the_closed_form():
+    rng = np.random.default_rng(0)
+    x, sd = np.repeat([-1, 0, 0.5], 4), rng.uniform(0.1, 0.5, 12)
+    y = 1 - x + sd * rng.standard_normal(12)
+    study = observed(polynomial(2, 0.2), x[:9], y[:9], noise=sd[:9])
+    study.observe(x[9:], y[9:])
+    mean, covariance = linear_posterior(x, y, np.diag(np.append(sd[:9], [0.2] * 3) ** 2))
+    posterior = study.posterior(exact=True)
+    np.testing.assert_allclose(posterior.mode, mean, atol=1e-3)
+    np.testing.assert_allclose(posterior.sd, covariance.diagonal() ** 0.5, rtol=0.05)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_unknown_noise_matches_quadrature(exact):
+    x, prior = np.repeat(np.linspace(-1, 1, 4), 3), stats.lognorm(1, scale=0.5)
+    y, design = LINE.simulate(x), np.column_stack([x**0, x])
+    sigmas = np.linspace(0.05, 2, 600)
+    evidence = [stats.multivariate_normal(cov=design @ design.T + s**2 * np.eye(12)).logpdf(y) for s in sigmas]
+    weights, given = masses(prior.logpdf(sigmas) + evidence), [linear_posterior(x, y, s**2) for s in sigmas]
+    study = observed(LINE.problem.replace(noise=prior), x, y)
+    if not exact:
+        study.explore(15)
+        study.refine(8)
+    posterior = study.posterior(exact)
+    noise = posterior.to_dataframe()["noise sd"]
+    assert stats.kstest(noise, lambda s: np.interp(s, sigmas, np.cumsum(weights))).statistic < 0.045
+    points = posterior.samples[:20]
+    density = weights @ [stats.multivariate_normal(*moments).pdf(points) for moments in given]
+    assert np.ptp(posterior.log_density(points) - np.log(density)) < 0.08
+
+
+def test_fixed_discrepancy_matches_the_closed_form():
+    x = np.linspace(-1, 1, 9)
+    y, both = 0.3 + x + 0.4 * np.cos(3 * x), np.append(x, 0.6)
+    h = np.sqrt(5) * np.abs(both[:, None] - both) / 2 / 0.3
+    gap = 0.25 * (1 + h + h * h / 3) * np.exp(-h)
+    posterior = observed(polynomial(2, 0.05, discrepancy=cv.Discrepancy(0.5, 0.3)), x, y).posterior(exact=True)
+    np.testing.assert_allclose(posterior.mode, linear_posterior(x, y, gap[:9, :9] + 0.0025 * np.eye(9))[0], atol=2e-3)
+    joint = gap + 1 + np.outer(both, both)
+    gain = np.linalg.solve(joint[:9, :9] + 0.0025 * np.eye(9), joint[:9, 9])
+    band = posterior.predict(0.6).iloc[0]
+    assert band["mean"] == pytest.approx(gain @ y, abs=2e-3)
+    assert band["sd"] == pytest.approx(np.sqrt(joint[9, 9] - gain @ joint[:9, 9]), rel=0.02)
+
+
+@pytest.mark.parametrize("noise", [0.3, stats.lognorm(0.5, scale=0.3)], ids=["known", "unknown"])
+def test_many_points_give_the_likelihood_of_its_definition(noise):
+    x = np.linspace(0, 1, 120)
+    study = observed(cv.examples.sine.problem.replace(noise=noise), x, cv.examples.sine.simulate(x))
+    study.explore(20)
+    phi = study.likelihood.unknowns.sample(4, np.random.default_rng(0))
+    for row, value in zip(phi, study.likelihood.log(study.emulator.process_, phi), strict=True):
+        mean, covariance = study.emulator.predict(np.column_stack([x, 0 * x + row[0]]), return_cov=True)
+        covariance += (row[1] if len(row) > 1 else noise) ** 2 * np.eye(120)
+        expected = stats.multivariate_normal(mean, covariance).logpdf(study.measurements["y"])
+        assert value - 60 * np.log(2 * np.pi) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(("name", "acquired", "size"), [("sine", 3, 4000), ("sine", 12, 4000), ("oscillator", 10, 110)])
+def test_distance_matches_quadrature(name, acquired, size):
+    example = cv.examples.get(name)
+    study = truth.study(example, acquired=acquired)
+    posterior, nodes = study.posterior(mcmc=False), grid(example.problem.parameters.ranges, size)
+    exact, emulated = exact_masses(example.problem, *example.experiment(), nodes), masses(posterior.log_density(nodes))
+    distance, kl = posterior.compare(study.posterior(exact=True, mcmc=False))
+    assert distance == pytest.approx(total_variation(exact, emulated), rel=0.1, abs=0.005)
+    assert kl == pytest.approx(stats.entropy(exact, emulated + 1e-300), rel=0.15, abs=0.01)
+
+
+@pytest.mark.parametrize("shift", [0.02, 0.5, 3, 50])
+def test_distance_between_sharp_posteriors_of_three_parameters(shift):
+    problem, x = polynomial(3, 1e-4), np.linspace(-1, 1, 4)
+    first, second = (observed(problem, x, x + s * 1e-4 / 2).posterior(exact=True, mcmc=False) for s in (0, shift))
+    assert first.distance(second) == pytest.approx(2 * stats.norm.cdf(shift / 2) - 1, rel=0.06)
+
+
+def test_the_sampler_says_when_it_stops_short(monkeypatch):
+    monkeypatch.setattr(mcmc, "R_HAT", 1.0)
+    monkeypatch.setattr(mcmc, "PATIENCE", 1)
+    with pytest.warns(UserWarning, match="stopped short"):
+        posterior = observed(LINE.problem, *LINE.experiment()).posterior(exact=True, ess=2000)
+    assert not posterior.converged
+    assert "stopped short" in repr(posterior)
+
+
+def test_convergence_figures_expose_stuck_walkers():
+    chains = np.random.default_rng(0).standard_normal((200, 32, 1))
+    ess, r_hat = mcmc.convergence(chains)
+    assert ess[0] > 4000 and r_hat[0] < 1.02
+    ess, r_hat = mcmc.convergence(chains + 10 * (np.arange(32) % 2)[:, None])
+    assert ess[0] < 50 and r_hat[0] > 2
+
+
+def test_export_to_arviz():
+    import arviz
+
+    posterior = observed(LINE.problem, *LINE.experiment()).posterior(exact=True)
+    table = arviz.summary(posterior.to_arviz(), round_to="none")
+    np.testing.assert_allclose(table["mean"].astype(float), posterior.mean, atol=1e-3)
+    np.testing.assert_allclose(table["ess_bulk"].astype(float), posterior.ess, rtol=0.4)
+
+
+def kinds(study, exact=True):
+    return {finding.kind for finding in study.posterior(exact, mcmc=False).findings}
+
+
+def test_findings_name_each_trouble():
+    x = np.linspace(0, 1, 20)
+    noise, slope = np.random.default_rng(0).normal(0, 0.05, 20), of_one(lambda x, t: t[0] * x[0], (0, 2), 0.05)
+    assert kinds(observed(slope, x, x + noise)) == set()
+    assert kinds(observed(slope, x, x**3 + noise)) == {"misfit"}
+    assert kinds(observed(slope.replace(noise=stats.halfnorm()), x, x**3 + noise)) == {"misfit"}
+    assert kinds(observed(slope, x, 2.06 * x + noise)) == {"bound"}
+    assert "emulator" in kinds(truth.study("sine"), exact=False)
+
+    summed = cv.Problem(lambda x, t: (t[0] + t[1]) * x[0], {"x": (0, 1)}, {"a": (0, 1), "b": (0, 1)}, 0.05, vectorized=True)
+    study = observed(summed, x, x + noise)
+    study.explore(20)
+    study.refine(10)
+    assert kinds(study) == kinds(study, exact=False) == {"unidentified"}
+    assert "a and b are not identified" in repr(study.posterior())
+
+
+@pytest.mark.parametrize("name", cv.examples.EXAMPLES)
+def test_healthy_problems_are_quiet(name):
+    example = cv.examples.get(name)
+    for seed in range(3):
+        assert kinds(observed(example.problem, *example.experiment(seed))) == set()
