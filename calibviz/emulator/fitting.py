@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from calibviz.emulator.kernels import JITTER, KERNELS, ROUGH, Kernel
+from calibviz.emulator.kernels import JITTER, KERNELS, ROUGH, Kernel, parabolas
 from calibviz.emulator.process import inverse_factor, trend_basis
 from calibviz.problem import Array
 
@@ -17,6 +17,7 @@ from calibviz.problem import Array
 LOG_LENGTH = (np.log(0.5), 1.25, np.log(0.01), np.log(100))
 LOG_ODDS = [(-7.0, 3.0, -25, 12), (-7.0, 3.0, -12, 25), (0.0, 3.0, -12, 25)]  # rough, line, constant
 TILT = (0.0, 1.0, -12, 12)
+BEND = (0.0, 0.7, -8, 8)
 LOG_NUGGET = (np.log(JITTER), 8.0, np.log(JITTER), np.log(0.1))
 
 
@@ -49,7 +50,7 @@ class KernelPosterior:
     """The posterior of the kernel given runs at unit coordinates `u`, with standardised results `y`.
 
     It is a function of a vector: for each input the log length, the log odds of the other three parts against the
-    named shape, and the tilt; then the log nugget. `plain` keeps only the lengths and the nugget; `lengths` fixes
+    named shape, the tilt and the bend; then the log nugget. `plain` keeps only the lengths and the nugget; `lengths` fixes
     those too; `variance` fixes s².
     """
 
@@ -61,8 +62,8 @@ class KernelPosterior:
         self.pairs = np.triu_indices(len(u))
         self.distances = np.abs(u[self.pairs[0]] - u[self.pairs[1]]).T.copy()
         self.lines = 12 * ((u[self.pairs[0]] - 0.5) * (u[self.pairs[1]] - 0.5)).T.copy()
-        self.offsets = np.clip(u, -0.5, 1.5) - 0.5
-        groups = [LOG_LENGTH] if plain else [LOG_LENGTH, *LOG_ODDS, TILT]
+        self.offsets = parabolas(u)
+        groups = [LOG_LENGTH] if plain else [LOG_LENGTH, *LOG_ODDS, TILT, BEND]
         table = np.vstack([np.repeat(groups, u.shape[1], axis=0), LOG_NUGGET])
         self.centre, self.spread, self.low, self.high = table.T
 
@@ -73,10 +74,10 @@ class KernelPosterior:
         if self.plain:
             return replace(Kernel.plain(name, np.exp(rows[0])), nugget=nugget)
         odds = np.exp(np.vstack([0 * rows[0], rows[1:4]]))
-        return Kernel(name, np.exp(rows[0]), odds / odds.sum(axis=0), rows[4].copy(), nugget)
+        return Kernel(name, np.exp(rows[0]), odds / odds.sum(axis=0), rows[4:].copy(), nugget)
 
     def vector(self, kernel: Kernel) -> Array:
-        extras = [] if self.plain else [*np.log(kernel.weights[1:] / kernel.weights[0]), kernel.tilts]
+        extras = [] if self.plain else [*np.log(kernel.weights[1:] / kernel.weights[0]), *kernel.tilts]
         return np.clip(np.hstack([np.log(kernel.lengths), *extras, np.log(kernel.nugget)]), self.low, self.high)
 
     def regress(self, kernel: Kernel) -> Regression:
@@ -134,7 +135,7 @@ class KernelPosterior:
         """Guesses at the code: smooth; nearly linear; wiggly; and rough, with rounded or noisy runs."""
         guesses = [(0.4, -5, -5, JITTER), (1.0, -5, 1, JITTER), (0.15, -7, -7, JITTER), (0.5, 0, -3, 1e-5)]
         return [
-            np.append(np.repeat([np.log(length), rough, line, 0, 0], self.u.shape[1])[: len(self.centre) - 1], np.log(nugget))
+            np.append(np.repeat([np.log(length), rough, line, 0, 0, 0], self.u.shape[1])[: len(self.centre) - 1], np.log(nugget))
             for length, rough, line, nugget in guesses
         ]
 

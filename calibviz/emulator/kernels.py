@@ -43,13 +43,20 @@ ROUGH = KERNELS["matern32"]
 JITTER = 1e-12  # the least nugget, as a share of the variance: it keeps clustered runs factorisable
 
 
+def parabolas(u: Array) -> Array:
+    """The terms of log a(u). They level off outside the unit cube."""
+    z = u.clip(-0.25, 1.25) - 0.5
+    return np.concatenate([z, 3 * z * z - 0.25], axis=1)
+
+
 @dataclass(frozen=True)
 class Kernel:
     """k(u, v) = a(u) a(v) Πⱼ kⱼ(uⱼ, vⱼ), on unit coordinates.
 
     Each input's kⱼ blends four `parts`, with `weights` (4, inputs) that sum to 1: the named shape, a rough shape,
     a straight line and a constant. So the runs can show that the code is smooth in one input, kinked in another
-    and linear in a third. The `tilts` b in a(u) = exp(b·(u − ½)) let it vary more at one end than at the other.
+    and linear in a third. The amplitude a(u) is the exponential of a parabola in each input, whose slopes and
+    bends are the `tilts` (2, inputs): the code may vary much more in one region than in another.
     """
 
     name: str
@@ -61,7 +68,7 @@ class Kernel:
     @classmethod
     def plain(cls, name: str, lengths: Array) -> Kernel:
         """The textbook kernel: the named shape alone."""
-        return cls(name, lengths, np.outer([1, 0, 0, 0], np.ones(len(lengths))), np.zeros(len(lengths)))
+        return cls(name, lengths, np.outer([1, 0, 0, 0], np.ones(len(lengths))), np.zeros((2, len(lengths))))
 
     def roughened(self, share: float) -> Kernel:
         """A warier kernel: this share of the smooth part turns rough, long lengths shrink, and tilts flatten."""
@@ -70,8 +77,8 @@ class Kernel:
         return replace(self, lengths=lengths, weights=weights, tilts=self.tilts * (1 - share / 2))
 
     def amplitude(self, u: Array, first: int = 0) -> Array:
-        """a(u), over the inputs from `first` on. It levels off far outside the unit cube."""
-        return np.exp((np.clip(u, -0.5, 1.5) - 0.5) @ self.tilts[first : first + u.shape[1]])
+        """a(u), over the inputs from `first` on."""
+        return np.exp(parabolas(u) @ self.tilts[:, first : first + u.shape[1]].ravel())
 
     def diagonal(self, u: Array, first: int = 0) -> Array:
         """k(u, u)."""

@@ -163,7 +163,8 @@ def _record(data: dict[str, Any], problem: Problem) -> Record:
     for step in data["steps"]:
         entry, run, waiting = step["kernel"], int(step["run"]), tuple(map(int, step["waiting"]))
         checks.option(entry["name"], KERNELS, "kernel")
-        lengths, tilts = vector(entry["lengths"], d + p), vector(entry["tilts"], d + p)
+        lengths = vector(entry["lengths"], d + p)
+        tilts = np.array([vector(entry["tilts"][term], d + p) for term in range(2)])
         weights = np.array([vector(entry["weights"][part], d + p) for part in range(4)])
         kernel = Kernel(entry["name"], lengths, weights, tilts, float(entry["nugget"]))
         in_order = all(0 <= index < run for index in waiting) and 2 <= run < len(record.runs)
