@@ -138,6 +138,19 @@ def side_by_side(browser: Browser, repeats: int) -> None:
         print(f"| {label} | {style.format(stock)} | {style.format(ours)} | {stock / ours:.1f}× | {target} |")
 
 
+def play_rate(tab: Tab) -> float:
+    """Steps a second that reach the screen: a step that the browser had to skip does not count."""
+    read = """() => [
+      Number(document.querySelector(".cv-player .widget-readout").textContent),
+      Math.max(...[...document.querySelectorAll(".cv-chart")].map((chart) => chart.dataset.draws ?? 0)),
+    ]"""
+    before = tab.page.evaluate(read)
+    tab.press("Play", wait=False)
+    time.sleep(4)
+    steps = min(now - then for now, then in zip(tab.page.evaluate(read), before, strict=True))
+    return steps / seconds(tab, "probe.redrawn - probe.acted")
+
+
 def served_pages(browser: Browser) -> None:
     print("\n| Example | First chart (target 5 s) | Slider answered (250 ms) | Play (3 steps/s) |\n|---|---|---|---|")
     with serve() as server:
@@ -149,13 +162,7 @@ def served_pages(browser: Browser) -> None:
             for _ in range(7):
                 tab.control("Noise σ").get_by_role("slider").press("ArrowRight")
                 answers.append(seconds(tab.wait_idle(), "probe.redrawn - probe.acted"))
-            scrubber = tab.navigate("next-run").page.locator(".cv-player .widget-readout")
-            start = int(scrubber.inner_text())
-            tab.press("Play", wait=False)
-            time.sleep(6)
-            tab.page.evaluate("probe.played = probe.acted")
-            steps = int(scrubber.inner_text()) - start
-            rate = steps / seconds(tab, "probe.redrawn - probe.played")
+            rate = play_rate(tab.navigate("next-run"))
             print(f"| `{example}` | {first:.1f} s | {1000 * median(answers):.0f} ms | {rate:.1f} steps/s |")
             tab.assert_no_console_errors()
             tab.close()
