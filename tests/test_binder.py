@@ -9,7 +9,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from browsing import Server
+from browsing import Server, eventually
 
 ROOT = Path(__file__).parents[1]
 PREFIX = "/user/student/"
@@ -70,7 +70,8 @@ def test_jupyterlab_opens_on_the_first_lesson_and_a_page_survives_a_reload_and_t
     tab.page.locator("body[data-jp-theme-light='false']").wait_for(state="attached")
     brightness = "el => getComputedStyle(el).{}.match(/\\d+/g).slice(0, 3).reduce((a, b) => +a + +b) / 3"
     chart = tab.wait_idle().chart("Fit")
-    assert chart.locator(".main-svg").first.evaluate(brightness.format("backgroundColor")) < 50
+    paper = chart.locator(".main-svg").first
+    eventually(lambda: paper.evaluate(brightness.format("backgroundColor")) < 50, "a dark chart")
     assert chart.locator(".xtitle").evaluate(brightness.format("fill")) > 200
     assert tab.page.locator(".cv-sentence p").evaluate(brightness.format("color")) > 200
 

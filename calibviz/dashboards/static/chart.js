@@ -143,6 +143,11 @@ async function render({ model, el }) {
         drawn = wanted();
         const [json, width, height, dark] = drawn;
         if (!json) Plotly.purge(plot);
+        if (!width || !height) {
+          // Hidden, perhaps for less than a frame, as when the theme changes. Watch afresh, to hear of its return.
+          resizes.unobserve(el);
+          resizes.observe(el);
+        }
         if (!json || !width || !height) continue;
         const { data, layout } = JSON.parse(json, dark ? darken(assets.dark) : undefined);
         spacePanels(layout, width, height);
