@@ -152,9 +152,7 @@ def play_rate(tab: Tab) -> float:
 
 
 def served_pages(browser: Browser) -> None:
-    print(
-        "\n| Example | First chart (target 5 s) | Slider answered (250 ms) | Play, two beats to a run (3 a second) |\n|---|---|---|---|"
-    )
+    print("\n| Example | First chart (target 5 s) | Slider answered (250 ms) | Play (3 a second) |\n|---|---|---|---|")
     with serve() as server:
         for example in ("sine", "oscillator"):
             server.wait_until_quiet()
@@ -165,7 +163,9 @@ def served_pages(browser: Browser) -> None:
                 tab.control("Noise σ").get_by_role("slider").press("ArrowRight")
                 answers.append(seconds(tab.wait_idle(), "probe.redrawn - probe.acted"))
             rate = play_rate(tab.navigate("next-run"))
-            print(f"| `{example}` | {first:.1f} s | {1000 * median(answers):.0f} ms | {rate:.1f} beats/s |")
+            print(
+                f"| `{example}` | {first:.1f} s | {1000 * median(answers):.0f} ms | {rate:.1f} beats/s, two to a run |"
+            )
             tab.assert_no_console_errors()
             tab.close()
 
