@@ -24,7 +24,7 @@ _HOMES = {
     "read_table": "files",
 }
 _MODULES = ("examples", "figures", "dashboards", "report")
-__all__ = [*_HOMES, "examples"]  # noqa: PLE0604
+__all__ = [*_HOMES, "examples"]
 
 if TYPE_CHECKING:
     from calibviz import examples as examples

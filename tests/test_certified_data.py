@@ -34,7 +34,10 @@ def test_enzyme():
 @pytest.mark.skipif(not NIST.exists(), reason="the NIST reference sets are not here")
 @pytest.mark.parametrize("name", SETS)
 def test_nist(name):
-    certified, data = pd.read_csv(NIST / "certified.csv").query("dataset == @name"), pd.read_csv(NIST / f"{name.lower()}.csv")
+    certified, data = (
+        pd.read_csv(NIST / "certified.csv").query("dataset == @name"),
+        pd.read_csv(NIST / f"{name.lower()}.csv"),
+    )
     names = list(certified["parameter"])
     problem = cv.Problem(
         cv.Formula(certified["model"].iloc[0], ["x"], names),

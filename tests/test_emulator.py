@@ -49,7 +49,9 @@ def test_matches_dicekriging(case, fit):
     np.testing.assert_allclose(table["sd"], fit["loo_sd"], rtol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "nu", "inputs"), [("gaussian", np.inf, 3), ("matern52", 2.5, 1), ("matern32", 1.5, 1)])
+@pytest.mark.parametrize(
+    ("name", "nu", "inputs"), [("gaussian", np.inf, 3), ("matern52", 2.5, 1), ("matern32", 1.5, 1)]
+)
 def test_matches_scikit_learn(name, nu, inputs):
     rows, y = runs(12, inputs)
     new, lengths = runs(7, inputs, seed=1)[0], np.linspace(0.2, 0.5, inputs)

@@ -28,7 +28,9 @@ def finished(executor):
 
 
 def race(executor):
-    table = cv.compare(cv.examples.twin_peaks, "misfit", seeds=2, checkpoints=[2], ensemble=1, executor=executor, progress=False)
+    table = cv.compare(
+        cv.examples.twin_peaks, "misfit", seeds=2, checkpoints=[2], ensemble=1, executor=executor, progress=False
+    )
     return table.drop(columns="seconds")
 
 

@@ -62,7 +62,9 @@ def test_information_and_sur_variance_against_quadrature_over_the_result(now):
 def test_improvement_and_entropy_against_simulation(now):
     theta, rng = now.theta[:: len(now.theta) // 6], np.random.default_rng(0)
     means, covariances = now.process.moments(now.x, theta)
-    paths = np.array([rng.multivariate_normal(m, c, 20_000, method="eigh") for m, c in zip(means, covariances, strict=True)])
+    paths = np.array(
+        [rng.multivariate_normal(m, c, 20_000, method="eigh") for m, c in zip(means, covariances, strict=True)]
+    )
     squares = (((now.likelihood.y - paths) / now.problem.noise) ** 2).sum(axis=2)
     np.testing.assert_allclose(now.sum_of_squares(theta), [squares.mean(axis=1), squares.var(axis=1)], rtol=0.08)
     best = now.sum_of_squares(now.chosen)[0].min()

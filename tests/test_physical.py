@@ -98,13 +98,21 @@ def test_extending_a_design_gives_the_extra_information(gap):
 def test_noise_that_is_unknown_or_varies():
     unknown = planning(polynomial(2, stats.lognorm(0.5, scale=0.2)))
     assert unknown.score([-1, 1], exact=True) == pytest.approx(np.log(1 + 2 / 0.04), abs=0.05)
-    assert planning(polynomial(1, 1.0)).design(1, exact=True, noise=lambda x: 0.1 + (x[0] - 0.3) ** 2).points[0, 0] == pytest.approx(0.3, abs=0.01)
+    assert planning(polynomial(1, 1.0)).design(1, exact=True, noise=lambda x: 0.1 + (x[0] - 0.3) ** 2).points[
+        0, 0
+    ] == pytest.approx(0.3, abs=0.01)
 
 
 @pytest.mark.parametrize(
     ("code", "controls", "ranges", "at", "optimum"),
     [
-        (lambda x, t: t[0] * x[0] / (t[1] + x[0]), (0, 1.1), [(100, 300), (0.01, 0.3)], [212, 0.06412128], [0.057426, 1.1]),
+        (
+            lambda x, t: t[0] * x[0] / (t[1] + x[0]),
+            (0, 1.1),
+            [(100, 300), (0.01, 0.3)],
+            [212, 0.06412128],
+            [0.057426, 1.1],
+        ),
         (lambda x, t: t[0] * np.exp(-t[1] * x[0]), (0, 10), [(0.5, 2), (0.1, 1)], [1, 0.5], [0, 2]),
         (
             lambda x, t: t[0] * (np.exp(-t[1] * x[0]) - np.exp(-t[0] * x[0])) / (t[0] - t[1]),

@@ -54,14 +54,23 @@ def test_emulated_twin_peaks_keep_both_modes():
 
 
 def test_a_thin_curved_ridge_is_sampled_along_its_length():
-    problem = cv.Problem(lambda x, t: t[0] * t[1], {"x": (0, 1)}, {"a": (0.5, 4), "b": (0.5, 4)}, 0.002, vectorized=True)
+    problem = cv.Problem(
+        lambda x, t: t[0] * t[1], {"x": (0, 1)}, {"a": (0.5, 4), "b": (0.5, 4)}, 0.002, vectorized=True
+    )
     posterior = observed(problem, [0.5], [2.0]).posterior(exact=True)
     assert stats.kstest(posterior.samples[:, 0], stats.loguniform(0.5, 4).cdf).statistic < 0.04
 
 
 @pytest.mark.parametrize(
     "prior",
-    [stats.loguniform(1e-4, 1e2), stats.lognorm(2), stats.cauchy(1), stats.expon(), stats.beta(0.5, 0.5), stats.Normal()],
+    [
+        stats.loguniform(1e-4, 1e2),
+        stats.lognorm(2),
+        stats.cauchy(1),
+        stats.expon(),
+        stats.beta(0.5, 0.5),
+        stats.Normal(),
+    ],
     ids=["loguniform", "lognorm", "cauchy", "expon", "beta", "Normal"],
 )
 def test_any_prior_matches_quadrature(prior):
@@ -202,7 +211,9 @@ def test_findings_name_each_trouble():
     assert kinds(observed(slope, x, 2.06 * x + noise)) == {"bound"}
     assert "emulator" in kinds(truth.study("sine"), exact=False)
 
-    summed = cv.Problem(lambda x, t: (t[0] + t[1]) * x[0], {"x": (0, 1)}, {"a": (0, 1), "b": (0, 1)}, 0.05, vectorized=True)
+    summed = cv.Problem(
+        lambda x, t: (t[0] + t[1]) * x[0], {"x": (0, 1)}, {"a": (0, 1), "b": (0, 1)}, 0.05, vectorized=True
+    )
     study = observed(summed, x, x + noise)
     study.explore(20)
     study.refine(10)
@@ -215,3 +226,15 @@ def test_healthy_problems_are_quiet(name):
     example = cv.examples.get(name)
     for seed in range(3):
         assert kinds(observed(example.problem, *example.experiment(seed))) == set()
+
+
+@pytest.mark.parametrize("theta", [(0.94, 8.45), (1.66, 6.67)])
+def test_a_needle_on_a_curved_ridge_is_found_through_the_emulator(theta):
+    problem = cv.Problem(
+        lambda x, t: t[0] * np.exp(t[1] * x[0]), {"x": (0, 1)}, {"a": (0.5, 2), "b": (1, 9)}, 0.5, vectorized=True
+    )
+    x = np.linspace(0, 1, 8)
+    study = observed(problem, x, problem.simulate(x, theta, np.random.default_rng(0)))
+    study.explore(30)
+    study.refine(30)
+    assert study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)) < 0.05

@@ -115,7 +115,9 @@ def test_rounded_outputs():
     study.explore(30)
     study.observe(*ENZYME.data)
     study.refine(40)
-    assert study.posterior(mcmc=False).distance(truth.observed(ENZYME.problem, *ENZYME.data).posterior(exact=True)) < 0.12
+    assert (
+        study.posterior(mcmc=False).distance(truth.observed(ENZYME.problem, *ENZYME.data).posterior(exact=True)) < 0.12
+    )
 
 
 @pytest.mark.parametrize(
@@ -203,5 +205,7 @@ def test_progress_is_reported_and_can_cancel(capsys):
 
 
 def test_the_core_loads_no_charts_or_widgets():
-    script = "import sys, calibviz as cv; cv.Study, cv.compare; sys.exit(bool({'plotly', 'ipywidgets'} & set(sys.modules)))"
+    script = (
+        "import sys, calibviz as cv; cv.Study, cv.compare; sys.exit(bool({'plotly', 'ipywidgets'} & set(sys.modules)))"
+    )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -17,7 +17,6 @@ from calibviz.emulator.process import TRENDS, Process
 from calibviz.problem import Array, Space, checks
 from calibviz.problem.runtime import one_thread
 
-
 # Before any run at a measured point, the variance there is expected to be DOUBT times what the runs suggest, with
 # the confidence that DOUBT_RUNS runs would give. benchmarks/calibration.py measures the coverage that results.
 DOUBT, DOUBT_RUNS = 2.0, 2
@@ -108,7 +107,9 @@ class Emulator(RegressorMixin, BaseEstimator):
         doubts = (DOUBT * DOUBT_RUNS + tested) / stats.chi2.ppf((edges[:-1] + edges[1:]) / 2, DOUBT_RUNS + tested)
         with one_thread():
             kernels = self.training_.posterior.draw(self.peaks_, size, rng)
-            members = [self.training_.process(kernels[k], d, rng) for k, d in zip(rng.permutation(size), doubts, strict=True)]
+            members = [
+                self.training_.process(kernels[k], d, rng) for k, d in zip(rng.permutation(size), doubts, strict=True)
+            ]
         return members, -np.diff(edges)
 
 

@@ -135,7 +135,10 @@ class KernelPosterior:
         """Guesses at the code: smooth; nearly linear; wiggly; and rough, with rounded or noisy runs."""
         guesses = [(0.4, -5, -5, JITTER), (1.0, -5, 1, JITTER), (0.15, -7, -7, JITTER), (0.5, 0, -3, 1e-5)]
         return [
-            np.append(np.repeat([np.log(length), rough, line, 0, 0, 0], self.u.shape[1])[: len(self.centre) - 1], np.log(nugget))
+            np.append(
+                np.repeat([np.log(length), rough, line, 0, 0, 0], self.u.shape[1])[: len(self.centre) - 1],
+                np.log(nugget),
+            )
             for length, rough, line, nugget in guesses
         ]
 

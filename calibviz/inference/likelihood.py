@@ -102,7 +102,7 @@ class Likelihood:
             method, row_size = self._diagonal_terms, n
         elif not self.problem.discrepancy and isinstance(model, Process) and n > 2 * len(model.runs) + 20 and one_kind:
             method, row_size = self._woodbury_terms, n * len(model.runs)
-        for part in chunks(len(phi) if n else 0, row_size, 500_000):
+        for part in chunks(len(phi) if n else 0, row_size):
             terms[:, part] = method(model, phi[part])
         return terms[0], terms[1]
 
@@ -122,7 +122,11 @@ class Likelihood:
         if process not in self._rotations:
             values, vectors = np.linalg.eigh(section.x_prior / np.sqrt(np.outer(shape, shape)))
             rotation = vectors / np.sqrt(shape)[:, None]
-            self._rotations[process] = np.maximum(values, JITTER * values[-1] / len(values)), rotation, rotation.T @ section.x_part
+            self._rotations[process] = (
+                np.maximum(values, JITTER * values[-1] / len(values)),
+                rotation,
+                rotation.T @ section.x_part,
+            )
         values, rotation, x_part = self._rotations[process]
         root = np.sqrt(self.noise_variance(phi)[:, :1] / shape[0] + np.outer(section.theta_variance, values))
         r = (self.y - section.mean) @ rotation / root
@@ -158,12 +162,12 @@ class Likelihood:
 
     def jacobian(self, function: Callable[[Array], Array], phi: Array) -> Array:
         """∂ function / ∂θ at each row, shape (K, n, p), by central differences that stay inside the prior."""
-        space, columns = self.problem.parameters, []
-        for j, variable in enumerate(space):
-            unit, (below, above) = variable.to_unit(phi[:, j]), np.array([phi, phi])
-            below[:, j], above[:, j] = np.clip(variable.from_unit(unit + [[-1e-4], [1e-4]]), *variable.support)  # noqa: RUF005
-            columns.append((function(above) - function(below)) / (above - below)[:, j, None])
-        return np.stack(columns, axis=-1)
+        rows = np.tile(phi, (2, self.p, 1, 1))  # below and above, for each parameter
+        for j, variable in enumerate(self.problem.parameters):
+            around = variable.to_unit(phi[:, j]) + np.array([[-1e-4], [1e-4]])
+            rows[:, j, :, j] = np.clip(variable.from_unit(around), *variable.support)
+        below, above = function(rows.reshape(-1, phi.shape[1])).reshape(2, self.p, len(phi), -1)
+        return np.moveaxis((above - below) / (rows[1] - rows[0]).sum(axis=2, keepdims=True), 0, 2)
 
 
 def gaussian_terms(residual: Array, covariance: Array) -> tuple[Array, Array]:

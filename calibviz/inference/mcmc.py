@@ -9,7 +9,7 @@ from typing import Any
 import emcee
 import numpy as np
 
-from calibviz.inference.particles import Particles, Start
+from calibviz.inference.particles import Particles, Start, effective_size
 from calibviz.problem import Array
 from calibviz.problem.runtime import Report
 
@@ -55,9 +55,10 @@ def run_chains(particles: Particles, wanted: int, rng: np.random.Generator, repo
     q = particles.unit.shape[1]
     walkers = max(32, 4 * q)
     jump, local = JumpMove(particles, walkers, rng), emcee.moves.DEMove()
-    sampler = emcee.EnsembleSampler(
-        walkers, q, particles.log_density, vectorize=True, moves=[(jump, 0.9), (local, 0.1)]
-    )
+    # Local moves cost a call each, so they are rare unless uneven weights show that the mixture fits badly.
+    share = 0.02 if effective_size(particles.weights) > 0.6 * len(particles.weights) else 0.15
+    moves = [(jump, 1 - share), (local, share)]
+    sampler = emcee.EnsembleSampler(walkers, q, particles.log_density, vectorize=True, moves=moves)
     # emcee ignores a seed that is set on the sampler; it must come with the state.
     seeded = np.random.RandomState(rng.integers(2**32)).get_state()
     state = emcee.State(particles.unit[rng.permutation(particles.pick(walkers, rng.random()))], random_state=seeded)

@@ -67,7 +67,9 @@ class Mixture:
         return constant + heights[:, None] - (FREEDOM + q) / 2 * np.log1p(self.distances(points) / FREEDOM)
 
 
-def _split(points: Array, counts: Array, parent: Array, patience: int) -> tuple[float, list[tuple[float, Array, Array]]]:
+def _split(
+    points: Array, counts: Array, parent: Array, patience: int
+) -> tuple[float, list[tuple[float, Array, Array]]]:
     """Halve the cloud again and again, and keep the cuts that pay for themselves in log likelihood.
 
     A cut may pay only through later ones, so `patience` more are tried after the last that showed promise.

@@ -155,12 +155,6 @@ def weighted_sample(
     raise RuntimeError("The posterior is too sharp to reach. Is the noise far too small, or in other units than y?")
 
 
-def polished(rough: Particles, size: int, rng: np.random.Generator, report: Report = silent) -> Particles:
-    """Fresh, evenly spread draws from a sample's mixture, which free the modes' masses of resampling noise."""
-    start = Start(rough.target.likelihood.unknowns, rough.mixture, prior_share=0.05)
-    return weighted_sample(rough.target, size, rng, start, report)
-
-
 def differential_steps(cloud: Array, size: int, rng: np.random.Generator) -> Array:
     """Symmetric steps along differences of random pairs, over a range of scales."""
     first, second = cloud[rng.integers(len(cloud), size=(2, size))]

@@ -144,7 +144,10 @@ class Posterior:
         size = int(np.clip(4e6 / (len(self.likelihood.x) + 16) ** 2, 64, 1024))
         order = np.argsort(particles.unit[:, 0])
         sizes = np.ceil(size * particles.target.shares).astype(int)
-        draws = [particles.phi[order[resample(w[order], k, 0.5)]] for w, k in zip(particles.model_weights, sizes, strict=True)]
+        draws = [
+            particles.phi[order[resample(w[order], k, 0.5)]]
+            for w, k in zip(particles.model_weights, sizes, strict=True)
+        ]
         noise, rows = self.likelihood.value(NOISE, np.vstack(draws))[:, None] ** 2, []
         for part in chunks(len(x), 1, max(16, len(self.likelihood.x))):
             means, variances = [], []

@@ -65,7 +65,7 @@ class Situation:
         size, n = residual.shape
         means, variances = np.empty((2, size, len(theta), n))
         own_mean, own_variance = np.empty((2, len(theta), n))
-        for part in chunks(len(theta), size * n * n, 500_000):
+        for part in chunks(len(theta), size * n * n):
             runs = self.process.at(self.x, theta[part])
             error = runs.run_error()
             own_mean[part], own_variance[part] = runs.mean, np.maximum(runs.variance(), 0) + error

@@ -12,6 +12,7 @@ from calibviz.emulator.estimator import Training
 from calibviz.inference.likelihood import Likelihood
 from calibviz.inference.mixture import Mixture
 from calibviz.inference.particles import Start, Target, weighted_sample
+from calibviz.inference.peaks import sample_posterior
 from calibviz.numerical import Situation, Strategy
 from calibviz.numerical.lookahead import believing
 from calibviz.numerical.search import SAFE, Safety, choose, safety
@@ -83,12 +84,14 @@ class Planner:
         likelihood = Likelihood(record.problem, record.measurements[: step.measurements])
         training = self._training(self._known(step.run, step.waiting))
         # An emulator that has not been tested at the measured points would rule out modes too readily.
-        process, warm = training.process(step.kernel, doubt=1 + 8 / (1 + training.tested(likelihood.x))), None
+        process = training.process(step.kernel, doubt=1 + 8 / (1 + training.tested(likelihood.x)))
+        target = Target(likelihood, [process])
         if index % RESTART and (last := record.steps[index - 1]).measurements == step.measurements:
             if last not in self._mixtures:
                 self._situation(index - 1, last)
-            warm = self._mixtures[last]
-        particles = weighted_sample(Target(likelihood, [process]), PARTICLES, rng, Start(likelihood.unknowns, warm))
+            particles = weighted_sample(target, PARTICLES, rng, Start(likelihood.unknowns, self._mixtures[last]))
+        else:
+            particles = sample_posterior(target, PARTICLES // 2, rng)
         self._mixtures[step] = particles.mixture
         if step.waiting:
             process = believing(process, particles, record.inputs(list(step.waiting)), rng)

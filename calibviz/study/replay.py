@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from calibviz.emulator import Process
-from calibviz.inference.particles import Start, Target, polished, weighted_sample
+from calibviz.inference.particles import Start, Target, weighted_sample
 from calibviz.inference.posterior import Posterior
 from calibviz.numerical import Situation, Strategy
 from calibviz.numerical.search import Choice
@@ -49,5 +49,4 @@ class Replay:
     def _posterior(self, process: Process) -> Posterior:
         likelihood, rng = self.situation.likelihood, np.random.default_rng(self.step.run)
         start = Start(likelihood.unknowns, self.situation.particles.mixture)
-        rough = weighted_sample(Target(likelihood, [process]), 512, rng, start)
-        return Posterior(polished(rough, 1024, rng))
+        return Posterior(weighted_sample(Target(likelihood, [process]), 1024, rng, start))

@@ -21,7 +21,8 @@ from calibviz.files import match_columns
 from calibviz.inference.diagnostics import Finding
 from calibviz.inference.likelihood import Likelihood, Measurements
 from calibviz.inference.mcmc import run_chains
-from calibviz.inference.particles import Particles, Target, polished, weighted_sample
+from calibviz.inference.particles import Particles, Target, weighted_sample
+from calibviz.inference.peaks import sample_posterior
 from calibviz.inference.posterior import Posterior
 from calibviz.numerical.strategies import STRATEGIES, Strategy, as_strategy
 from calibviz.problem import Array, Model, Problem, checks
@@ -258,7 +259,9 @@ class Study:
         model: Model = self.problem if exact else self.emulator.process_
         with one_thread():
             belief = self._particles(exact) if len(self._record.measurements) else None
-            simulator = physical.Simulator(self._likelihood(model, self._record.measurements), model, belief, self.seed, uncertainty, at, noise)
+            simulator = physical.Simulator(
+                self._likelihood(model, self._record.measurements), model, belief, self.seed, uncertainty, at, noise
+            )
         return physical.Scorer(criterion, simulator)
 
     def score(self, points: Any, criterion: Any = "information", exact: bool = False, **options: Any) -> float:
@@ -276,7 +279,9 @@ class Study:
         name = self._step(index).strategy
         if strategy is None and name not in self._strategies:
             raise ValueError(f"That step used your own strategy, {name!r}. Pass it again as strategy=.")
-        return self._planner.replay(index % len(self.history), self._step(index), as_strategy(strategy or self._strategies[name]))
+        return self._planner.replay(
+            index % len(self.history), self._step(index), as_strategy(strategy or self._strategies[name])
+        )
 
     def __repr__(self) -> str:
         tally = Counter(run.status for run in self._record.runs)
@@ -342,7 +347,9 @@ class Study:
             Run(run.inputs, run.origin, ASKED) if k in step.waiting else run
             for k, run in enumerate(self._record.runs[: step.run])
         ]
-        twin._commit(runs=runs, steps=self._record.steps[:index], measurements=self._record.measurements[: step.measurements])
+        twin._commit(
+            runs=runs, steps=self._record.steps[:index], measurements=self._record.measurements[: step.measurements]
+        )
         return twin
 
     def _step(self, index: int) -> Step:
@@ -444,7 +451,7 @@ class Study:
             if not exact and self.ensemble > 1:
                 models, shares = self.emulator.ensemble(self.ensemble, rng, likelihood.x)
             target, size = Target(likelihood, models, shares), 2048 if exact else 768
-            return polished(weighted_sample(target, size, rng, report=report), 2 * size, rng, lambda _: report(1))
+            return sample_posterior(target, size, rng, report)
 
         emulator = None if exact else (self.emulator, self.ensemble)
         return self._cached(("particles", exact), (emulator, len(self._record.measurements)), sample)

@@ -1,0 +1,46 @@
+"""Four awkward codes that played no part in choosing the defaults. Each gets 10 + 10 runs an input."""
+
+import numpy as np
+
+import calibviz as cv
+from calibviz.examples import Example
+
+
+def yielding_bar(x, theta):
+    """Stress in a bar that yields: a kink whose place depends on both parameters."""
+    elastic = theta[0] * x[0]
+    return np.minimum(elastic, theta[1] + 0.05 * (elastic - theta[1]))
+
+
+def switch(x, theta):
+    """A Hill curve of order 16: nearly a step."""
+    return theta[1] / (1 + (theta[0] / x[0]) ** 16)
+
+
+def spectral_line(x, theta):
+    """A peak on a sloping background."""
+    return theta[0] * np.exp(-0.5 * ((x[0] - theta[1]) / theta[2]) ** 2) + theta[3] + theta[4] * x[0]
+
+
+def power_law(x, theta):
+    """From 0.5 to 54,000."""
+    return theta[0] * x[0] ** theta[1]
+
+
+def _example(name, code, control, parameters, noise, n_points):
+    problem = cv.Problem(code, {"x": control}, dict(zip("abcde", parameters, strict=False)), noise, vectorized=True)
+    runs = 10 * len(problem.inputs)
+    return Example(name, code.__doc__, "", problem, np.mean(parameters, axis=1), n_points, runs, runs)
+
+
+UNSEEN = {
+    example.name: example
+    for example in (
+        _example("kink", yielding_bar, (0, 4), [(150, 250), (200, 500)], 8.0, 10),
+        _example("steep", switch, (0.1, 2), [(0.5, 1.5), (1, 3)], 0.08, 12),
+        _example(
+            "five parameters", spectral_line, (0, 1), [(1, 3), (0.35, 0.65), (0.1, 0.25), (0, 1), (-1, 1)], 0.1, 12
+        ),
+        _example("five decades", power_law, (1, 30), [(0.5, 2), (1, 3)], 5.0, 8),
+    )
+}

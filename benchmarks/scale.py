@@ -1,0 +1,56 @@
+"""CPU seconds of every public call, at the usual size and at the largest size promised."""
+
+import resource
+import tempfile
+from pathlib import Path
+
+import common
+import numpy as np
+
+import calibviz as cv
+
+# controls, parameters, runs, distinct points, measurements
+SIZES = {
+    "usual": (1, 2, 60, 20, 1_000),
+    "many-runs": (2, 3, 600, 20, 10_000),
+    "many-points": (2, 3, 60, 200, 10_000),
+    "largest": (5, 8, 600, 200, 10_000),
+}
+
+
+def code(x, theta):
+    return sum(t * np.cos((1 + j / 2) * x[j % len(x)] + 0.5 * theta[j - 1] + j) for j, t in enumerate(theta))
+
+
+def timings(d: int, p: int, runs: int, points: int, measurements: int) -> dict[str, float]:
+    controls, parameters = {f"x{j}": (0, 3) for j in range(d)}, {f"t{j}": (0.5, 1.5) for j in range(p)}
+    problem, rng = cv.Problem(code, controls, parameters, 0.5, vectorized=True), np.random.default_rng(0)
+    x = np.repeat(problem.standard_design(points, rng), measurements // points, axis=0)
+    study, path = cv.Study(problem, progress=False), Path(tempfile.mkdtemp()) / "study.json"
+    calls = {
+        "`explore`": lambda: study.explore(runs - 6),
+        "`emulator` (fit)": lambda: study.emulator,
+        "`score`, 6 points": lambda: study.score(x[:: len(x) // 6][:6]),
+        "`design(6)`": lambda: study.design(6),
+        "`observe`": lambda: study.observe(x, problem.simulate(x, np.linspace(0.7, 1.3, p), rng)),
+        "`refine(1)`, the first": lambda: study.refine(1),
+        "`refine(3)`": lambda: study.refine(3),
+        "`ask(2)`, `tell`": lambda: study.tell(*(asked := study.ask(2)), code(asked[0].T, asked[1].T)),
+        "`replay`": lambda: study.replay(2),
+        "`posterior(exact=True)`": lambda: study.posterior(exact=True),
+        "`posterior`": lambda: kept.append(study.posterior()),
+        "`summary`": lambda: kept[0].summary(),
+        "`predict`, 50 points": lambda: kept[0].predict(problem.standard_design(50, rng)),
+        "`figures.corner`": lambda: cv.figures.corner(kept[0]),
+        "`save`, `load`": lambda: (study.save(path), cv.Study.load(path)),
+    }
+    kept: list[cv.Posterior] = []
+    seconds = {name: common.cpu_seconds(call)[0] for name, call in calls.items()}
+    return seconds | {"Peak memory so far, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+
+
+if __name__ == "__main__":
+    columns = {name: timings(*SIZES[name]) for name in common.options(__doc__, 1, SIZES).only}
+    common.header("Call", *columns)
+    for call in next(iter(columns.values())):
+        common.row([call, *(f"{column[call]:.{2 if column[call] < 10 else 0}f}" for column in columns.values())])

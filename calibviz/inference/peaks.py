@@ -1,0 +1,75 @@
+"""Finding narrow modes, which tempering alone can lose.
+
+While the likelihood is flattened, regions where the emulator is unsure fit best, and the particles gather there. A
+sharp mode among the runs is then a needle that none of them may hit; but least squares walks straight into it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from calibviz.inference.mixture import Mixture
+from calibviz.inference.particles import Particles, Start, Target, weighted_sample
+from calibviz.problem import Array
+from calibviz.problem.runtime import Report, silent
+
+PRIOR_PRECISION = 12  # of a uniform distribution on the unit interval
+MOST_PEAKS = 8
+
+
+def sample_posterior(target: Target, size: int, rng: np.random.Generator, report: Report = silent) -> Particles:
+    """Temper from the prior, look for lost modes, then draw twice as many fresh particles from all."""
+    rough = weighted_sample(target, size, rng, report=lambda share: report(0.7 * share))
+    start = Start(target.likelihood.unknowns, with_peaks(rough, rng), prior_share=0.05)
+    return weighted_sample(target, 2 * size, rng, start, lambda share: report(0.7 + 0.3 * share))
+
+
+def with_peaks(particles: Particles, rng: np.random.Generator) -> Mixture:
+    """The sample's own mixture, plus a component for each least-squares fit that could carry mass."""
+    likelihood, mixture = particles.target.likelihood, particles.mixture
+    p, cloud = likelihood.p, particles.unit[particles.pick(64)]
+    space = likelihood.problem.parameters
+    theta, precision = least_squares(particles, np.vstack([cloud[::8, :p], space.to_unit(space.sample(24, rng))]))
+    centres = np.hstack([theta, np.tile(cloud[:, p:].mean(axis=0), (len(theta), 1))])
+    factors = np.tile(np.diag(cloud.std(axis=0) + 1e-12), (len(theta), 1, 1))
+    factors[:, :p, :p] = np.linalg.cholesky(np.linalg.inv(precision))
+    peaks = Mixture(np.ones(len(theta)), centres, factors)
+    log_mass = particles.log_density(centres) - peaks.log_components(centres).diagonal()
+    distances, kept = peaks.distances(centres), list[int]()
+    for index in np.argsort(-log_mass):
+        if log_mass[index] > -9 and len(kept) < MOST_PEAKS and (distances[kept, index] > 4).all():
+            kept.append(index)
+    shares = np.append(mixture.shares, np.full(len(kept), 0.3 / max(len(kept), 1)))
+    return Mixture(
+        shares / shares.sum(), np.vstack([mixture.centres, centres[kept]]), np.vstack([mixture.factors, factors[kept]])
+    )
+
+
+def least_squares(particles: Particles, unit: Array) -> tuple[Array, Array]:
+    """Gauss–Newton on the model's mean from each unit θ: the best point seen, and the curvature there."""
+    likelihood, model = particles.target.likelihood, particles.target.models[0]
+    space, identity = likelihood.problem.parameters, np.eye(likelihood.p)
+    scale = likelihood.noise_variance((particles.weights @ particles.phi)[None])[0] ** -0.5
+    low, high = np.clip(space.to_unit(space.supports.T), -5, 6) + np.array([[1e-9], [-1e-9]])
+    best, curvature, lowest = unit.copy(), np.tile(identity, (len(unit), 1, 1)), np.full(len(unit), np.inf)
+
+    def mean(theta: Array) -> Array:
+        return np.nan_to_num(model.mean(likelihood.x, theta), nan=1e100).clip(-1e100, 1e100) * scale
+
+    for iteration in range(14):
+        theta = space.from_unit(unit)
+        residual = likelihood.y * scale - mean(theta)
+        jacobian = likelihood.jacobian(mean, theta) * np.exp(space.each("log_stretch", unit))[:, None]
+        jacobian = jacobian.clip(-1e15, 1e15)
+        precision = jacobian.mT @ jacobian
+        precision += identity * (PRIOR_PRECISION + 1e-11 * precision)
+        misfit = (residual.clip(-1e100, 1e100) ** 2).sum(axis=1)
+        better = misfit < lowest - 0.01
+        if not better.any():
+            break
+        best[better], curvature[better], lowest[better] = unit[better], precision[better], misfit[better]
+        step = np.linalg.solve(precision, jacobian.mT @ residual[..., None])[..., 0]
+        unit = np.clip(
+            unit + step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / (0.3 * 0.85**iteration), 1), low, high
+        )
+    return best, curvature
