@@ -82,7 +82,7 @@ def save(study: Study, path: str | os.PathLike[str], *, exact: bool = False, tit
         with path.open("rb") as file:
             if file.read(len(_OPENING)) not in (b"", _OPENING.encode()):
                 raise FileExistsError(f"{path.name} exists and is not a report. Choose another path.")
-    storage.write(path, html(study, exact=exact, title=title))
+    storage.write_atomically(path, html(study, exact=exact, title=title))
 
 
 def problem_table(problem: Problem) -> pd.DataFrame:

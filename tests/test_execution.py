@@ -78,7 +78,7 @@ def test_dask_with_a_worker_that_dies():
 def test_a_broken_process_pool_loses_no_run():
     with processes() as executor:
         study = start(fragile_codes.kills_its_worker, executor=executor)
-        with pytest.raises(BrokenExecutor, match="study.executor"):
+        with pytest.raises(BrokenExecutor, match=r"study\.executor"):
             study.explore(10)
     assert len(study.runs) == 10
     assert set(study.runs["status"]) <= {"done", "queued"}
@@ -138,3 +138,26 @@ def test_ctrl_c_keeps_finished_runs_and_the_study_goes_on(stop_at):
     study.explore(max(13 - stop_at, 0))
     study.refine(min(21 - stop_at, 8), batch=4)
     pd.testing.assert_frame_equal(study.runs, finished(None))
+
+
+def test_a_broken_code_does_not_poison_a_loaded_study():
+    study = start(fragile_codes.rate)
+    study.explore(12)
+    broken = cv.Study.from_json(study.to_json(), code=lambda x, theta: 1 / 0, progress=False)
+    with pytest.raises(ZeroDivisionError):
+        broken.refine(30)
+    assert broken.runs["status"].value_counts().to_dict() == {"done": 12, "queued": 5}
+
+
+def test_refining_after_an_abandoned_exploration_makes_chosen_runs():
+    def stop(label, share):
+        if share > 0.3:
+            raise KeyboardInterrupt
+
+    study = start(fragile_codes.rate)
+    study.progress = stop
+    with pytest.raises(KeyboardInterrupt):
+        study.explore(40)
+    study.progress = False
+    study.refine(3)
+    assert study.runs["origin"].value_counts().to_dict() == {"explore": 13, "information": 3}

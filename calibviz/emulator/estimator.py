@@ -15,7 +15,7 @@ from calibviz.emulator.fitting import KernelPosterior
 from calibviz.emulator.kernels import KERNELS, Kernel
 from calibviz.emulator.process import TRENDS, Process
 from calibviz.problem import Array, Space, checks
-from calibviz.problem.runtime import one_thread
+from calibviz.problem.runtime import Report, one_thread, silent
 
 # Before any run at a measured point, the variance there is expected to be DOUBT times what the runs suggest, with
 # the confidence that DOUBT_RUNS runs would give. benchmarks/calibration.py measures the coverage that results.
@@ -59,12 +59,14 @@ class Emulator(RegressorMixin, BaseEstimator):
         self.kernel, self.trend, self.plain = kernel, trend, plain
         self.length_scales, self.variance = length_scales, variance
 
-    def fit(self, X: Any, y: Any, *, space: Space | None = None, start: Kernel | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, space: Space | None = None, start: Kernel | None = None, report: Report = silent
+    ) -> Self:
         """Learn from runs. `space` gives the inputs' priors, and `start` one more kernel to climb from."""
         X, y = validate_data(self, X, y, y_numeric=True, dtype=float, ensure_min_samples=2)
         with one_thread():
             self.training_ = Training(self, X, y.astype(float), space)
-            self.peaks_ = self.training_.posterior.peaks(self.training_.shapes, start, thorough=True)
+            self.peaks_ = self.training_.posterior.peaks(self.training_.shapes, start, True, report)
             self.process_ = self.training_.process(self.peaks_[0][1])
         self.kernel_, self.variance_ = self.process_.kernel.name, self.process_.variance
         self.length_scales_ = self.process_.kernel.lengths * self.training_.scaling.width
@@ -94,7 +96,9 @@ class Emulator(RegressorMixin, BaseEstimator):
         y, mean, sd = (values[order] for values in (self.process_.y, *self.process_.leave_one_out()))
         return pd.DataFrame({"y": y, "mean": mean, "sd": sd, "z": (y - mean) / sd})
 
-    def ensemble(self, size: int, rng: np.random.Generator, x: Array | None = None) -> tuple[list[Process], Array]:
+    def ensemble(
+        self, size: int, rng: np.random.Generator, x: Array | None = None, report: Report = silent
+    ) -> tuple[list[Process], Array]:
         """Processes with kernels, trends and variances drawn from what the runs leave open, and their shares.
 
         The runs measure the variance on average, but a posterior depends on it near the measured points `x`, where
@@ -106,7 +110,7 @@ class Emulator(RegressorMixin, BaseEstimator):
         edges = np.linspace(1, 0, size + 1) ** 2
         doubts = (DOUBT * DOUBT_RUNS + tested) / stats.chi2.ppf((edges[:-1] + edges[1:]) / 2, DOUBT_RUNS + tested)
         with one_thread():
-            kernels = self.training_.posterior.draw(self.peaks_, size, rng)
+            kernels = self.training_.posterior.draw(self.peaks_, size, rng, report)
             members = [
                 self.training_.process(kernels[k], d, rng) for k, d in zip(rng.permutation(size), doubts, strict=True)
             ]

@@ -12,6 +12,7 @@ from scipy import optimize, special
 from calibviz.emulator.kernels import JITTER, KERNELS, ROUGH, Kernel, parabolas
 from calibviz.emulator.process import inverse_factor, trend_basis
 from calibviz.problem import Array
+from calibviz.problem.runtime import Report
 
 # Weak priors, as (centre, spread, lowest, highest), on the coordinates that the optimiser moves.
 LOG_LENGTH = (np.log(0.5), 1.25, np.log(0.01), np.log(100))
@@ -50,8 +51,8 @@ class KernelPosterior:
     """The posterior of the kernel given runs at unit coordinates `u`, with standardised results `y`.
 
     It is a function of a vector: for each input the log length, the log odds of the other three parts against the
-    named shape, the tilt and the bend; then the log nugget. `plain` keeps only the lengths and the nugget; `lengths` fixes
-    those too; `variance` fixes s².
+    named shape, the slope and the bend; then the log nugget. `plain` keeps only the lengths and the nugget;
+    `lengths` fixes those too; `variance` fixes s².
     """
 
     def __init__(
@@ -142,29 +143,37 @@ class KernelPosterior:
             for length, rough, line, nugget in guesses
         ]
 
-    def peaks(self, names: Sequence[str], warm: Kernel | None, thorough: bool) -> list[tuple[float, Kernel]]:
+    def peaks(
+        self, names: Sequence[str], warm: Kernel | None, thorough: bool, report: Report
+    ) -> list[tuple[float, Kernel]]:
         """The best peak of each kernel shape, best first."""
         found = []
-        for name in names:
+        for done, name in enumerate(names):
             starts = [] if warm is None else [self.vector(warm)]
             if thorough or warm is None:
                 starts += self.starts()[:: 1 if len(self.u) <= 150 else 3]
-            found.append(min((self.climb(name, start) for start in starts), key=lambda peak: peak[0]))
+            climbs = []
+            for k, start in enumerate(starts):
+                report((done + k / len(starts)) / len(names))
+                climbs.append(self.climb(name, start))
+            found.append(min(climbs, key=lambda peak: peak[0]))
         return sorted(found, key=lambda peak: peak[0])
 
-    def draw(self, peaks: list[tuple[float, Kernel]], size: int, rng: np.random.Generator) -> list[Kernel]:
+    def draw(
+        self, peaks: list[tuple[float, Kernel]], size: int, rng: np.random.Generator, report: Report
+    ) -> list[Kernel]:
         """Kernels drawn from the posterior: shapes by the heights of their peaks, the rest by Hamiltonian moves."""
         shares = special.softmax([-cost for cost, _ in peaks])
         picks = np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size)
         kernels = []
         for index, (_, peak) in enumerate(peaks):
             if (wanted := int((picks == index).sum())) and self.lengths is None:
-                kernels += self._wander(peak, wanted, rng)
+                kernels += self._wander(peak, wanted, rng, report)
             else:
                 kernels += [peak] * wanted
         return kernels
 
-    def _wander(self, peak: Kernel, size: int, rng: np.random.Generator) -> list[Kernel]:
+    def _wander(self, peak: Kernel, size: int, rng: np.random.Generator, report: Report) -> list[Kernel]:
         name, here = peak.name, self.vector(peak)
         cost, slope = self.cost(here, name)
         # Steps are scaled by the curvature at the peak. The nugget stays: it usually rests on its floor.
@@ -173,7 +182,8 @@ class KernelPosterior:
         values, vectors = np.linalg.eigh(curvature + curvature.T)
         scale = np.vstack([vectors / np.sqrt(np.maximum(values / 2, 0.3)), np.zeros(len(values))])
         kernels, step = [], 0.5
-        for _ in range(2 * size):
+        for move in range(2 * size):
+            report(move / (2 * size))
             momentum = rng.standard_normal(len(values))
             energy = cost + momentum @ momentum / 2
             there, new_cost, new_slope = here, cost, slope

@@ -19,7 +19,7 @@ TRENDS = {"constant": 0, "linear": 1, "quadratic": 2}
 def trend_basis(u: Array, degree: int) -> Array:
     """The trend's regressors on the last axis: 1, then each input, then each product of two."""
     z = u - 0.5
-    first, second = np.triu_indices(u.shape[-1]) if degree == 2 else ([], [])
+    first, second = np.triu_indices(u.shape[-1] if degree == 2 else 0)
     return np.concatenate([np.ones_like(z[..., :1]), z, z[..., first] * z[..., second]][: degree + 1], axis=-1)
 
 

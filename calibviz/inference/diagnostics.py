@@ -63,13 +63,13 @@ def findings(particles: Particles, draws: Array, mode: Array, error: float) -> I
 
 def _misfit(particles: Particles, mode: Array) -> Iterator[Finding]:
     likelihood, models = particles.target.likelihood, particles.target.models
-    n, replicates, known = len(likelihood.x), likelihood.replicates, NOISE not in likelihood.unknowns.names
+    n, replicates, noise = len(likelihood.x), likelihood.replicates, likelihood.problem.noise
     best = np.vstack([mode, particles.phi[particles.pick(64)]])
-    scatter = np.sqrt(likelihood.scatter / max(replicates, 1))
-    if known and replicates and special.chdtrc(replicates, likelihood.scatter / likelihood.problem.noise**2) < SURPRISE:
+    scatter, known = np.sqrt(likelihood.scatter / max(replicates, 1)), isinstance(noise, float)
+    if isinstance(noise, float) and replicates and special.chdtrc(replicates, likelihood.scatter / noise**2) < SURPRISE:
         yield Finding(
             "misfit",
-            f"Replicates scatter by {scatter:.3g}, more than the stated noise of {likelihood.problem.noise:.3g}. "
+            f"Replicates scatter by {scatter:.3g}, more than the stated noise of {noise:.3g}. "
             "Raise the noise, or give it a prior.",
         )
     if judged_by_replicates := not known and scatter > 0:  # an unknown σ would swell to hide the misfit

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from calibviz.emulator.kernels import JITTER, KERNELS
 from calibviz.emulator.process import Process
-from calibviz.problem import Array, Model, Problem, Space
+from calibviz.problem import Array, Model, Problem, Space, checks
 from calibviz.problem.problem import AMPLITUDE, LENGTH, NOISE
 from calibviz.problem.runtime import chunks
 from calibviz.problem.space import Variable
@@ -29,6 +29,24 @@ class Measurements:
     @classmethod
     def none(cls, controls: int) -> Measurements:
         return cls(np.empty((0, controls)), np.empty(0), np.empty(0))
+
+    @classmethod
+    def checked(cls, problem: Problem, x: Any, y: Any, noise: Any) -> Measurements:
+        """From the arguments of `Study.observe`."""
+        rows = problem.controls.inside(x, "x")
+        values = checks.column(checks.named_column(x, problem.output if y is None else y), len(rows), "y")
+        sd = np.full(len(rows), np.nan)
+        if noise is not None:
+            given = checks.named_column(x, noise)
+            sd = checks.column(np.full(len(rows), given) if np.ndim(given) == 0 else given, len(rows), "noise")
+            if not (checks.finite(sd, "noise") > 0).all():
+                raise ValueError("Every noise must be a positive standard deviation.")
+        return cls(rows, checks.finite(values, "y"), sd)
+
+    def within_limits(self) -> Measurements:
+        checks.within_limit(len(self), "measurements")
+        checks.within_limit(len(np.unique(self.x, axis=0)), "distinct measurement points")
+        return self
 
     def __len__(self) -> int:
         return len(self.y)
@@ -96,7 +114,8 @@ class Likelihood:
     def terms(self, model: Model, phi: Array) -> tuple[Array, Array]:
         """rᵀW⁻¹r and log det W for each row."""
         n, terms = len(self.x), np.zeros((2, len(phi)))
-        method, row_size = self._direct_terms, n * n
+        method: Callable[[Any, Array], tuple[Array, Array]] = self._direct_terms
+        row_size = n * n
         one_kind = not (self.own_variance.any() and self.noise_share.any())
         if not self.problem.discrepancy and not isinstance(model, Process):
             method, row_size = self._diagonal_terms, n
@@ -116,7 +135,7 @@ class Likelihood:
             misfit = ((self.y - model.mean(self.x, phi[:, : self.p])) ** 2 / variance).sum(axis=1)
         return np.where(np.isnan(misfit), np.inf, misfit), np.log(variance).sum(axis=1)  # NaN rules that θ out
 
-    def _woodbury_terms(self, process: Any, phi: Array) -> tuple[Array, Array]:
+    def _woodbury_terms(self, process: Process, phi: Array) -> tuple[Array, Array]:
         """For far more points than runs. One rotation makes noise and prior diagonal, leaving an M×M problem."""
         section, shape = process.at(self.x, phi[:, : self.p]), self.own_variance + self.noise_share
         if process not in self._rotations:
@@ -176,7 +195,7 @@ def gaussian_terms(residual: Array, covariance: Array) -> tuple[Array, Array]:
     The Cholesky factor of W bordered by r has L⁻¹r as its last row, so one batched call gives both.
     """
     size, n = residual.shape
-    usable = (np.abs(residual) < 1e100).all(axis=1)  # a θ at which the code fails is ruled out
+    usable = np.abs(residual).max(axis=1) < 1e100  # a θ at which the code fails is ruled out
     bordered = np.empty((size, n + 1, n + 1))
     bordered[:, :n, :n], bordered[:, n, n] = covariance, 1e300
     bordered[:, n, :n] = bordered[:, :n, n] = np.where(usable[:, None], residual, 0)

@@ -27,7 +27,7 @@ def density(particles: Particles, draws: Array, indices: Sequence[int], size: in
     """
     space = particles.target.likelihood.unknowns
     windows = [window(particles, draws, j) for j in indices]
-    edges = [np.linspace(*ends, size + 1) for ends in windows]
+    edges = [np.linspace(low, high, size + 1) for low, high in windows]
     axes = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
     cells = np.array([edge[1] - edge[0] for edge in edges])
     # The width of a typical mode, not of the whole sample, which would blur separate modes together.
@@ -35,7 +35,7 @@ def density(particles: Particles, draws: Array, indices: Sequence[int], size: in
     widths = np.exp(mixture.shares @ np.log(np.linalg.norm(mixture.factors, axis=2)))[list(indices)]
     thinnest = np.exp(mixture.shares @ np.log(np.linalg.svd(mixture.factors, compute_uv=False)[:, -1]))
     if len(space) == 1:
-        axes = [np.union1d(np.linspace(*windows[0], size), np.quantile(draws, np.linspace(0, 1, size)))]
+        axes = [np.union1d(edges[0], np.quantile(draws, np.linspace(0, 1, size)))]
         gaps = np.flatnonzero(np.diff(axes[0]) > widths[0])  # follow each mode's flanks down into the gaps
         flanks = np.append(axes[0][gaps], axes[0][gaps + 1])[:, None] + widths[0] * np.linspace(-3, 3, 9)
         axes = [np.union1d(axes[0], np.clip(flanks, *windows[0]))]

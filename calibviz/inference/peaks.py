@@ -11,7 +11,7 @@ import numpy as np
 from calibviz.inference.mixture import Mixture
 from calibviz.inference.particles import Particles, Start, Target, weighted_sample
 from calibviz.problem import Array
-from calibviz.problem.runtime import Report, silent
+from calibviz.problem.runtime import Report, silent, within
 
 PRIOR_PRECISION = 12  # of a uniform distribution on the unit interval
 MOST_PEAKS = 8
@@ -19,9 +19,9 @@ MOST_PEAKS = 8
 
 def sample_posterior(target: Target, size: int, rng: np.random.Generator, report: Report = silent) -> Particles:
     """Temper from the prior, look for lost modes, then draw twice as many fresh particles from all."""
-    rough = weighted_sample(target, size, rng, report=lambda share: report(0.7 * share))
+    rough = weighted_sample(target, size, rng, report=within(report, 0, 0.7))
     start = Start(target.likelihood.unknowns, with_peaks(rough, rng), prior_share=0.05)
-    return weighted_sample(target, 2 * size, rng, start, lambda share: report(0.7 + 0.3 * share))
+    return weighted_sample(target, 2 * size, rng, start, within(report, 0.7, 0.3))
 
 
 def with_peaks(particles: Particles, rng: np.random.Generator) -> Mixture:

@@ -113,7 +113,7 @@ _ON_PAIRS = [
         "information",
         information,
         formula=r"\tfrac12\Big[\log\operatorname{Var}(z\mid Y)-\sum_k w_k\log v_k\Big]\,e^{-\gamma\,d(\theta)^2}",
-        explanation="Make the run whose result says most about θ, given the measurements; prefer θ near a mode (distance d).",
+        explanation="Make the run that says most about θ, given the measurements, and prefer θ near a mode.",
     ),
     Strategy(
         "sur-variance",

@@ -100,7 +100,9 @@ class Simulator:
     def factor(self, x: Array, theta: Array) -> Array:
         """The Cholesky factor of the new measurements' covariance: (K, n, n), or (1, n, n) if θ has no say."""
         rows = self.phi(theta) if self.uncertain else self.typical
-        return cholesky(np.diag(self.noise_sd(x) ** 2) + self.likelihood.reality(self.model, x, rows)[1])
+        covariance = self.likelihood.reality(self.model, x, rows)[1]
+        assert covariance is not None
+        return cholesky(np.diag(self.noise_sd(x) ** 2) + covariance)
 
 
 class Table:

@@ -86,7 +86,7 @@ class Search:
 
     def stage(self, points: Array, merit: float, phase: str) -> Stage:
         value = merit if self.scorer.criterion.maximize else -merit
-        return Stage(points, float(value if len(points) >= self.rank else self.scorer.criterion.singular), phase)
+        return Stage(points, float(value if len(points) >= self.rank else self.scorer.criterion.singular or 0), phase)
 
     def best_for(self, base: Array, slot: int, keep: Array, zooms: int) -> tuple[Array, float]:
         """The best design made by putting one point into this slot; the points in `keep` are always tried."""
@@ -134,14 +134,14 @@ def greedy(search: Search, share: float = 1.0) -> Iterator[Stage]:
         yield search.stage(design, merit, "greedy")
 
 
-def _after_greedy(search: Search, stages: list[Stage]) -> tuple[Array, float]:
-    stages.extend(greedy(search, 0.3))
-    return stages[-1].points, float(search.merits(stages[-1].points[None])[0])
+def _after_greedy(search: Search) -> tuple[list[Stage], Array, float]:
+    stages = list(greedy(search, 0.3))
+    return stages, stages[-1].points, float(search.merits(stages[-1].points[None])[0])
 
 
 def exchange(search: Search) -> Iterator[Stage]:
     """Start from the greedy design, then move each point to its best place until nothing improves."""
-    design, merit = _after_greedy(search, stages := [])
+    stages, design, merit = _after_greedy(search)
     yield from stages
     for sweep in range(12):
         before = merit
@@ -159,7 +159,7 @@ def exchange(search: Search) -> Iterator[Stage]:
 
 def annealing(search: Search) -> Iterator[Stage]:
     """Start from the greedy design and move points at random, taking some bad moves early on."""
-    design, merit = _after_greedy(search, stages := [])
+    stages, design, merit = _after_greedy(search)
     yield from stages
     rng, steps, losses = search.rng, 200 + 25 * search.n, []
     for step in range(steps):
@@ -180,7 +180,7 @@ def annealing(search: Search) -> Iterator[Stage]:
 
 def evolution(search: Search) -> Iterator[Stage]:
     """Breed a population of whole designs, by SciPy's differential evolution."""
-    greedy_design, _ = _after_greedy(search, stages := [])
+    stages, greedy_design, _ = _after_greedy(search)
     generations, size = 60, int(np.clip(6 * greedy_design.size, 20, 48))
     if search.continuous:
         first = search.space.to_unit(greedy_design).ravel().clip(0, 1)

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from calibviz.files import match_columns
+
+Array = NDArray[Any]
 T = TypeVar("T")
 
 LIMITS = {
@@ -38,6 +40,22 @@ def count(value: Any, what: str, *, least: int = 1) -> int:
     if what in LIMITS:
         within_limit(int(value), what)
     return int(value)
+
+
+def seed(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+        raise ValueError(f"The seed must be a whole number, 0 or more; got {value!r}.")
+    return int(value)
+
+
+def named_column(table: Any, values: Any) -> Any:
+    """The values themselves, or the column of the table that they name."""
+    if not isinstance(values, str):
+        return values
+    if not hasattr(table, "keys"):
+        raise ValueError("The values are missing. Pass y as numbers, or pass a DataFrame that holds that column.")
+    keys = list(table.keys())
+    return table[keys[match_columns([str(key) for key in keys], [values])[0]]]
 
 
 def option(name: Any, known: Mapping[str, T], what: str) -> T:

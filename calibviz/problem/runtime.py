@@ -27,6 +27,11 @@ def silent(share: float) -> None:
     """The `Report` of work that nobody watches."""
 
 
+def within(report: Report, start: float, width: float) -> Report:
+    """The `Report` of one stretch of a longer job."""
+    return lambda share: report(start + width * share)
+
+
 @contextmanager
 def reporting(progress: Progress, label: str) -> Iterator[Report]:
     if callable(progress):

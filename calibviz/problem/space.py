@@ -28,9 +28,11 @@ class Variable:
             raise ValueError(f"Every control and parameter needs a name in text; got {name!r}.")
         self.name = name
         self.bounds: tuple[float, float] | None = None
+        self.support: tuple[float, float]
         if hasattr(prior, "cdf"):
             self.distribution = _continuous(name, prior)
-            self.support = tuple(float(end) for end in self.distribution.support())
+            low, high = self.distribution.support()
+            self.support = float(low), float(high)
         else:
             self.bounds = self.support = low, high = _bounds(name, prior)
             self.distribution = stats.uniform(low, high - low)

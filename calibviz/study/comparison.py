@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -91,13 +91,13 @@ def trials(
     else:
         example, truth = problem, problem.truth if truth is None else truth
     example.problem.require_code()
-    changes = {"initial": initial, "acquired": budget, "n_points": n_points} | ({"data": None} if n_points else {})
-    given = {
-        key: v if v is None else checks.count(v, "runs", least=0)
-        for key, v in changes.items()
-        if v is not None or key == "data"
-    }
-    example = Example(**vars(example) | given)
+    example = replace(
+        example,
+        initial=example.initial if initial is None else checks.count(initial, "runs", least=2),
+        acquired=example.acquired if budget is None else checks.count(budget, "runs", least=0),
+        n_points=example.n_points if n_points is None else checks.count(n_points, "design points"),
+        data=example.data if n_points is None else None,
+    )
     if isinstance(checkpoints, int):
         checkpoints = (
             np.linspace(0, example.acquired, checks.count(checkpoints, "checkpoints", least=2))

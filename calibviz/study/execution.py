@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from calibviz.problem import Array, Problem
+from calibviz.problem import Array
 from calibviz.problem.problem import WrongShapeError, one_number
+from calibviz.problem.runtime import Report
+from calibviz.study.record import DONE, QUEUED, Record, Run
 
-Keep = Callable[[int, float, Exception | None], None]
+FIRST_FEW = 5  # if this many runs fail before any succeeds, the code is broken rather than fragile
 
 
 def run_once(code: Callable[[Any, Any], Any], x: Array, theta: Array, vectorized: bool) -> float:
@@ -20,41 +23,79 @@ def run_once(code: Callable[[Any, Any], Any], x: Array, theta: Array, vectorized
     return one_number(code(x.reshape(shape).copy(), theta.reshape(shape).copy()))
 
 
-def execute(problem: Problem, rows: dict[int, Array], executor: Executor | None, keep: Keep) -> None:
-    """Make the runs, and hand each to `keep(key, y, error)` as soon as it ends."""
-    d = len(problem.controls)
-    calls = {key: (problem.require_code(), row[:d], row[d:], problem.vectorized) for key, row in rows.items()}
+def workers(executor: Executor | None) -> int:
+    """How many runs to plan at a time. `Executor` has no public way to ask, so others are taken to have 8."""
+    return 1 if executor is None else getattr(executor, "_max_workers", 8)
 
-    def collect(key: int, result: Callable[..., float], *arguments: Any) -> None:
+
+class Runner:
+    """Makes a record's queued runs, and stores each as soon as it ends."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self._works = False  # has the code succeeded yet, in this process?
+        self._early_failures: dict[int, Exception | None] = {}
+
+    def make(self, indices: list[int], executor: Executor | None, report: Report) -> None:
+        problem, d = self.record.problem, len(self.record.problem.controls)
+        calls: dict[int, Callable[[], float]] = {
+            index: partial(run_once, problem.require_code(), row[:d], row[d:], problem.vectorized)
+            for index, row in zip(indices, self.record.inputs(indices), strict=True)
+        }
+        futures: dict[Future[float], int] = {}
         try:
-            y, error = result(*arguments), None
+            try:
+                if executor is not None:
+                    futures.update((executor.submit(call), index) for index, call in calls.items())
+                pooled: Iterable[tuple[int, Callable[[], float]]]
+                pooled = ((futures.pop(future), future.result) for future in as_completed(list(futures)))
+                for made, (index, result) in enumerate(calls.items() if executor is None else pooled, 1):
+                    self._keep(index, result)
+                    # Failures may finish first, so only the earliest runs that were planned can condemn the code.
+                    if self._broken(indices[:FIRST_FEW]):
+                        break
+                    report(made / len(indices))
+            finally:  # on Ctrl-C or an error: drop what has not started, and keep what has finished
+                for future in [f for f in futures if not f.cancel() and f.done() and f.exception() is None]:
+                    self._keep(futures[future], future.result)
+        except BrokenExecutor as error:
+            raise BrokenExecutor(
+                "A worker died and the executor with it. Finished runs are kept and the others are queued: set "
+                "study.executor to a new one and go on. If one run kills its worker, tell() NaN for it."
+            ) from error
+        except WrongShapeError:
+            self._take_back()
+            raise
+        if self._broken(indices[:FIRST_FEW]):
+            nothing = RuntimeError("The first runs gave NaN, infinity or None. Does the code return its result?")
+            cause = next(filter(None, self._early_failures.values()), nothing)
+            self._take_back()
+            raise cause
+        if left := [index for index in indices if self.record.runs[index].status == QUEUED]:
+            self.make(left, executor, report)  # a late success cleared the code
+
+    def _keep(self, index: int, result: Callable[[], float]) -> None:
+        try:
+            y, error = result(), None
         except (WrongShapeError, BrokenExecutor, CancelledError):  # no fault of this run's inputs
             raise
         except Exception as failure:
             y, error = np.nan, failure
-        keep(key, y, error)
+        runs = self.record.runs
+        runs[index] = runs[index].finished(y, f"{type(error).__name__}: {error}"[:500] if error else "")
+        if runs[index].status == DONE:
+            self._works, self._early_failures = True, {}
+        elif not self._works:
+            self._early_failures[index] = error
+        self.record.commit()  # after the change: a result must survive in memory even if the disk is full
 
-    if executor is None:
-        for key, arguments in calls.items():
-            collect(key, run_once, *arguments)
-        return
-    futures: dict[Future[float], int] = {}
-    try:
-        for key, arguments in calls.items():
-            futures[executor.submit(run_once, *arguments)] = key
-        for future in as_completed(list(futures)):
-            collect(futures.pop(future), future.result)
-    except BrokenExecutor as error:
-        raise BrokenExecutor(
-            "A worker died and the executor with it. Finished runs are kept and the others are queued: set "
-            "study.executor to a new one and go on. If one run kills its worker, tell() NaN for it."
-        ) from error
-    finally:  # on Ctrl-C or an error: drop what has not started, and keep what has finished
-        finished = [f for f in futures if not f.cancel() and f.done() and f.exception() is None]
-        for future in finished:
-            keep(futures[future], future.result(), None)
+    def _broken(self, first: list[int]) -> bool:
+        enough = len(self._early_failures) >= FIRST_FEW or not self.record.having(DONE)
+        return enough and bool(first) and self._early_failures.keys() >= set(first)
 
-
-def workers(executor: Executor | None) -> int:
-    """How many runs to plan at a time. `Executor` has no public way to ask, so others are taken to have 8."""
-    return 1 if executor is None else getattr(executor, "_max_workers", 8)
+    def _take_back(self) -> None:
+        """Failures of a broken code say nothing about their inputs, so those runs may be made again."""
+        runs = enumerate(self.record.runs)
+        self.record.commit(runs=[Run(r.inputs, r.origin, QUEUED) if k in self._early_failures else r for k, r in runs])
+        self.record.drop_unmade_exploration()
+        self._early_failures = {}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from calibviz.emulator import Emulator, Kernel
+from calibviz.emulator import Kernel
 from calibviz.emulator.estimator import Training
 from calibviz.inference.likelihood import Likelihood
 from calibviz.inference.mixture import Mixture
@@ -17,8 +17,8 @@ from calibviz.numerical import Situation, Strategy
 from calibviz.numerical.lookahead import believing
 from calibviz.numerical.search import SAFE, Safety, choose, safety
 from calibviz.problem import Array
-from calibviz.problem.runtime import one_thread
-from calibviz.study.record import ASKED, DONE, FAILED, QUEUED, Record, Step
+from calibviz.problem.runtime import Report, one_thread, silent, within
+from calibviz.study.record import ASKED, DONE, FAILED, QUEUED, Record, Run, Step
 from calibviz.study.replay import Replay
 
 PARTICLES = 512
@@ -26,8 +26,8 @@ RESTART = 6  # every so many steps the sample starts again from the prior, and t
 
 
 class Planner:
-    def __init__(self, record: Record, settings: Emulator) -> None:
-        self.record, self.settings = record, settings
+    def __init__(self, record: Record) -> None:
+        self.record = record
         self._mixtures: dict[Step, Mixture] = {}  # only a cache: a step's sample can be made again
         self._safety: tuple[tuple, Safety | None] = ((), None)
         self._previewed: tuple[tuple, Replay] | None = None
@@ -36,7 +36,24 @@ class Planner:
         """Take over what the planner of an identical record has worked out."""
         self._mixtures, self._previewed = dict(other._mixtures), other._previewed
 
-    def space_filling(self, size: int) -> Array:
+    def queue_exploration(self, n: int) -> None:
+        """See that n runs are queued, adding space-filling ones."""
+        if (missing := n - len(self.record.having(QUEUED))) > 0:
+            self.record.commit(
+                runs=self.record.runs + [Run(row, "explore", QUEUED) for row in self._space_filling(missing)]
+            )
+
+    def queue_steps(self, n: int, strategy: Strategy, report: Report) -> None:
+        """See that n runs are queued, adding those that the strategy chooses."""
+        record = self.record
+        record.drop_unmade_exploration()
+        for queued in range(len(record.having(QUEUED)), n):
+            report(queued / n)
+            step = self.preview(strategy, within(report, queued / n, 1 / n)).step
+            run = Run(np.append(step.x, step.theta), strategy.name, QUEUED)
+            record.commit(runs=[*record.runs, run], steps=[*record.steps, step])
+
+    def _space_filling(self, size: int) -> Array:
         """Of many Latin hypercubes, the one whose runs are farthest from each other and from earlier ones."""
         record, space = self.record, self.record.problem.inputs
         rng, earlier = record.rng("explore", len(record.runs)), space.to_unit(record.inputs(range(len(record.runs))))
@@ -63,19 +80,21 @@ class Planner:
         return [index for index in self.record.having(status) if index < run and index not in waiting]
 
     def _training(self, done: list[int]) -> Training:
-        return Training(self.settings, self.record.inputs(done), self.record.results(done), self.record.problem.inputs)
+        return Training(
+            self.record.settings, self.record.inputs(done), self.record.results(done), self.record.problem.inputs
+        )
 
-    def _refit(self, training: Training) -> Kernel:
+    def _refit(self, training: Training, report: Report) -> Kernel:
         """A short climb from the last step's kernel; a full search whenever the runs have grown by a third."""
         steps, size = self.record.steps, len(self.record.having(DONE))
         if not steps:
-            return training.posterior.peaks(training.shapes, None, thorough=True)[0][1]
+            return training.posterior.peaks(training.shapes, None, True, report)[0][1]
         last, before = steps[-1].kernel, len(self._known(steps[-1].run, steps[-1].waiting))
         if size == before:
             return last
         thorough = int(np.log(size) / 0.29) > int(np.log(before) / 0.29)
         if thorough or len(steps) % RESTART == 0:
-            return training.posterior.peaks(training.shapes, last, thorough)[0][1]
+            return training.posterior.peaks(training.shapes, last, thorough, report)[0][1]
         return training.posterior.climb(last.name, training.posterior.vector(last), iterations=8)[1]
 
     def _situation(self, index: int, step: Step) -> Situation:
@@ -100,13 +119,18 @@ class Planner:
         chosen = np.reshape([earlier.theta for earlier in record.steps[:index]], (-1, likelihood.p))
         return Situation(process, particles, record.inputs(range(step.run)), chosen)
 
-    def preview(self, strategy: Strategy) -> Replay:
+    def preview(self, strategy: Strategy, report: Report = silent) -> Replay:
         """The next step, without taking it."""
         record = self.record
+        record.require_runs()
+        record.require_measurements()
         state = (strategy, tuple(record.runs), len(record.measurements))
         if self._previewed is None or self._previewed[0] != state:
             with one_thread():
-                kernel, waiting = self._refit(self._training(record.having(DONE))), tuple(record.having(ASKED, QUEUED))
+                kernel, waiting = (
+                    self._refit(self._training(record.having(DONE)), report),
+                    tuple(record.having(ASKED, QUEUED)),
+                )
                 blank = Step(strategy.name, np.empty(0), np.empty(0), len(record.runs), waiting, state[2], kernel)
                 played = self.replay(len(record.steps), blank, strategy)
             step = replace(blank, x=played.choice.x, theta=played.choice.theta)

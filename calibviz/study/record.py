@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
-from calibviz.emulator import Kernel
+from calibviz.emulator import Emulator, Kernel
 from calibviz.emulator.estimator import LARGEST_RESULT
 from calibviz.inference.likelihood import Measurements
 from calibviz.problem import Array, Problem
@@ -48,9 +51,41 @@ class Step:
 class Record:
     problem: Problem
     seed: int
+    settings: Emulator  # unfitted
+    ensemble: int
     measurements: Measurements
     runs: list[Run] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    store: Callable[[Record], None] | None = None
+
+    def commit(self, **changes: Any) -> None:
+        """Change the record, but only if the change can be stored too."""
+        if self.store:
+            self.store(replace(self, **changes))
+        vars(self).update(changes)
+
+    def require_runs(self) -> list[int]:
+        if len(done := self.having(DONE)) < 2:
+            raise RuntimeError(
+                "The emulator needs at least two finished runs. Call explore() or tell() first; or, for a cheap "
+                "code, pass exact=True."
+            )
+        return done
+
+    def require_measurements(self) -> None:
+        if not len(self.measurements):
+            raise RuntimeError("There are no measurements yet. Call observe(x, y) first.")
+
+    def step(self, index: int) -> Step:
+        if not -len(self.steps) <= index < len(self.steps):
+            raise IndexError(f"There is no step {index}: this study has {len(self.steps)}. refine() makes more.")
+        return self.steps[index]
+
+    def drop_unmade_exploration(self) -> None:
+        """Forget what an interrupted `explore` left queued. No step comes after such runs, so no index changes."""
+        kept = [run for run in self.runs if (run.origin, run.status) != ("explore", QUEUED)]
+        if len(kept) < len(self.runs):
+            self.commit(runs=kept)
 
     def rng(self, purpose: str, *counters: int) -> np.random.Generator:
         """Each use has its own stream, so that looking at a study never changes what it does next."""
@@ -68,7 +103,7 @@ class Record:
     def told(self, rows: Array, y: Array) -> list[Run]:
         """The runs, once these results have answered the pending runs that they match or been added."""
         runs, waiting, space = list(self.runs), self.having(ASKED, QUEUED), self.problem.inputs
-        gaps = np.abs(space.to_unit(rows)[:, None] - space.to_unit(self.inputs(waiting))).max(axis=2)
+        gaps = cdist(space.to_unit(rows), space.to_unit(self.inputs(waiting)), "chebyshev")
         matched: dict[int, int] = {}
         close = np.argwhere(gaps <= ROUNDING)
         for row, slot in close[np.argsort(gaps[gaps <= ROUNDING], kind="stable")]:
@@ -80,6 +115,24 @@ class Record:
             else:
                 runs.append(Run(inputs, "told", ASKED).finished(result))
         return runs
+
+    def before(self, index: int) -> Record:
+        step = self.step(index)
+        runs = [Run(r.inputs, r.origin, ASKED) if k in step.waiting else r for k, r in enumerate(self.runs[: step.run])]
+        return replace(self, runs=runs, steps=self.steps[:index], measurements=self.measurements[: step.measurements])
+
+    def carried(self, problem: Problem, seed: int | None, runs: bool, measurements: bool) -> Record:
+        """The data, or part of it, under another problem or seed."""
+        if (runs and problem.inputs.names != self.problem.inputs.names) or (
+            measurements and problem.controls.names != self.problem.controls.names
+        ):
+            raise ValueError("The other problem must have the same controls and parameters, in the same order.")
+        data = self.measurements if measurements else Measurements.none(len(problem.controls))
+        if len(data):
+            problem.controls.inside(data.x, "A measurement")
+        # A run that is still to be made must respect the new bounds.
+        kept = [r for r in self.runs if runs and (r.status != QUEUED or problem.inputs.log_density(r.inputs) > -np.inf)]
+        return Record(problem, self.seed if seed is None else seed, self.settings, self.ensemble, data, kept)
 
     def runs_table(self) -> pd.DataFrame:
         table = pd.DataFrame(self.inputs(range(len(self.runs))), columns=self.problem.inputs.names)

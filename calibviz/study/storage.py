@@ -30,11 +30,11 @@ class NeedsProblemError(ValueError):
     """The file is sound, but cannot describe its own problem or does not match the one given."""
 
 
-def dumps(record: Record, emulator: Emulator, ensemble: int) -> str:
+def dumps(record: Record) -> str:
     """One line for each run, measurement and step, so that the file reads and compares well."""
     data = record.measurements
     head = {"format": FORMAT, "version": VERSION, "seed": record.seed, "problem": _describe(record.problem)}
-    head |= {"emulator": emulator.get_params(), "ensemble": ensemble}
+    head |= {"emulator": record.settings.get_params(), "ensemble": record.ensemble}
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=lambda value: value.tolist()).encode
     rows = np.column_stack([data.x, data.y, np.nan_to_num(data.sd)])
     tables = {
@@ -46,7 +46,7 @@ def dumps(record: Record, emulator: Emulator, ensemble: int) -> str:
     return "{\n" + ",\n".join(lines + [f' "{key}": [\n  {text}\n ]' for key, text in tables.items()]) + "\n}\n"
 
 
-def write(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Write beside the file and rename, so that a crash leaves the old file or the new one, never half."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
@@ -59,7 +59,7 @@ def write(path: Path, text: str) -> None:
         draft.replace(path)
 
 
-def loads(text: str | bytes, code: Callable | None, problem: Problem | None) -> tuple[Record, Emulator, int]:
+def loads(text: str | bytes, code: Callable | None, problem: Problem | None) -> Record:
     if len(text) > LARGEST:
         raise ValueError(f"This file is larger than {LARGEST // 10**6} MB, so it is not a calibviz study.")
     try:
@@ -76,9 +76,7 @@ def loads(text: str | bytes, code: Callable | None, problem: Problem | None) -> 
             problem = _rebuild(data["problem"], code)
         elif problem.inputs.names != [*data["problem"]["controls"], *data["problem"]["parameters"]]:
             raise NeedsProblemError("This study has other controls or parameters than the problem given.")
-        emulator = Emulator(**data["emulator"])
-        check_settings(emulator, len(problem.inputs))
-        return _record(data, problem), emulator, checks.count(data["ensemble"], "emulators")
+        return _record(data, problem)
     except NeedsProblemError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
@@ -105,8 +103,8 @@ def _prior(value: Variable | float | None) -> Any:
     if value.bounds:
         return value.bounds
     family = getattr(value.distribution, "dist", None)
-    name = next((n for n in [getattr(family, "name", "")] if type(getattr(stats, n or "", None)) is type(family)), None)
-    if family is None or name is None:
+    name = getattr(family, "name", None) or ""
+    if family is None or type(getattr(stats, name, None)) is not type(family):
         return {"distribution": "custom"}
     return {"distribution": name, "args": value.distribution.args, "keywords": value.distribution.kwds}
 
@@ -153,9 +151,10 @@ def _record(data: dict[str, Any], problem: Problem) -> Record:
     rows = checks.finite(
         np.array(data["measurements"], float).reshape(len(data["measurements"]), d + 2), "A measurement"
     )
-    checks.within_limit(len(np.unique(rows[:, :d], axis=0)), "distinct measurement points")
-    measurements = Measurements(rows[:, :d], rows[:, d], np.where(rows[:, -1] > 0, rows[:, -1], np.nan))
-    record = Record(problem, checks.count(data["seed"], "the seed", least=0), measurements)
+    measurements = Measurements(rows[:, :d], rows[:, d], np.where(rows[:, -1] > 0, rows[:, -1], np.nan)).within_limits()
+    settings, ensemble = Emulator(**data["emulator"]), checks.count(data["ensemble"], "emulators")
+    check_settings(settings, d + p)
+    record = Record(problem, checks.seed(data["seed"]), settings, ensemble, measurements)
     for run in data["runs"]:
         status = checks.option(run["status"], {s: s for s in (DONE, FAILED, ASKED, QUEUED)}, "status")
         y = float(vector(run["y"], 1)[0]) if status == DONE else np.nan
@@ -186,11 +185,12 @@ class StudyFile:
             self._seen = file.read(LARGEST + 1)
         return self._seen
 
-    def write(self, text: str, overwrite: bool = False) -> None:
+    def write(self, record: Record, overwrite: bool = False) -> None:
+        text = dumps(record)
         if not overwrite and self.path.exists() and self.path.read_bytes() not in (self._seen, b"", text.encode()):
             raise FileExistsError(
                 f"{self.path.name} holds another study, or a later state of this one. Go on from it with "
                 "Study.load(), choose another path, or replace it with save(path, overwrite=True)."
             )
-        write(self.path, text)
+        write_atomically(self.path, text)
         self._seen = text.encode()
