@@ -17,6 +17,11 @@ seeded = settings(derandomize=True, deadline=None, max_examples=200, database=No
 CLEAN = [[0.5, 1200.25], [-2.0, 0.003]]
 
 
+def label(content):
+    """A workbook starts with the time at which it was made, which would differ between test workers."""
+    return "xlsx" if content[:2] == b"PK" else repr(content[:24])
+
+
 def read(text, columns=("x", "y"), **options):
     data = text.encode() if isinstance(text, str) else text
     return read_table(data, columns, **options).to_numpy().tolist()
@@ -80,7 +85,7 @@ def test_missing_and_ambiguous_columns(available, wanted, message):
         workbook([["About"]], [["Title"], [], [None, " X", "y"], [None, 0.5, 1200.25], [], ["a", -2, "0,003"]]),
         repacked(workbook([["x", "y"], *CLEAN]), lambda xml: xml.replace(b'"A1:B3"', b'"A1:B2"')),
     ],
-    ids=lambda text: repr(text[:24]),
+    ids=label,
 )
 def test_untidy_files_read_as_the_clean_one(text):
     assert read(text) == CLEAN
@@ -115,7 +120,7 @@ def test_untidy_files_read_as_the_clean_one(text):
         (workbook([["x", "y"], [1, 2], ["=A2", "=B2"]]), "Row 3, column 'x': '=A2' is not a number"),
         (workbook([["x", "y"], [1, 2]], [["x", "y"], [3, 4]]), "all have these columns"),
     ],
-    ids=lambda item: repr(item[:24]),
+    ids=label,
 )
 def test_doubtful_files_are_refused_with_the_place(text, message):
     with pytest.raises(ValueError, match=message):

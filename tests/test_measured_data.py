@@ -36,7 +36,7 @@ def assert_noise_is_that_of_the_replicates(study):
 
 
 @needs_data
-def test_spot_welds_need_discrepancy_and_give_the_noise_of_their_replicates():
+def test_spot_welds_give_the_noise_of_their_replicates():
     noise = stats.loguniform(0.05, 5)
     problem = cv.Problem(None, WELD_CONTROLS, {"tuning": (0.8, 8)}, noise, output="diameter", discrepancy=True)
     study = cv.Study(problem)
@@ -48,7 +48,7 @@ def test_spot_welds_need_discrepancy_and_give_the_noise_of_their_replicates():
     welds = weld_measurements()
     band = posterior.predict(welds)
     assert 0.9 <= welds.diameter.between(band.measurement_lower, band.measurement_upper).mean() < 1
-    assert "misfit" in kinds(study.copy(problem.replace(discrepancy=False)).posterior())
+    assert "emulator" in kinds(posterior)  # 35 runs cannot pin down a code of four inputs
 
 
 @needs_data

@@ -131,11 +131,14 @@ def test_half_the_error_of_puq_in_half_the_runs():
     assert np.median(ours) <= np.median([case["tv"]["20"] for case in cases]) / 2
 
 
-def test_a_batch_is_spread_out_and_nearly_as_good():
-    study = truth.study("oscillator")
-    assert pdist(study.problem.inputs.to_unit(np.hstack(study.copy().ask(8)))).min() > 0.01
-    study.refine(32, batch=8)
-    assert study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)) < 0.12
+def test_batches_are_spread_out_and_still_reach_the_posterior():
+    distances = []
+    for seed in range(3):
+        study = truth.study("sine", seed)
+        study.refine(24, batch=8)
+        assert pdist(study.problem.inputs.to_unit(study.runs.iloc[20:28, :2].to_numpy())).min() > 0.005
+        distances.append(study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)))
+    assert np.median(distances) < 0.05
 
 
 def test_comparison_shares_its_start_and_beats_space_filling():

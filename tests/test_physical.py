@@ -1,4 +1,5 @@
-import tracemalloc
+import subprocess
+import sys
 from itertools import combinations
 
 import numpy as np
@@ -177,11 +178,17 @@ def test_awkward_requests():
     assert planning(idle).design(2, exact=True).points[:, 0] == pytest.approx(1)
 
 
+MEMORY = """
+import numpy as np, calibviz as cv
+study = cv.Study(cv.examples.sine.problem, progress=False)
+study.explore(20)
+points = study.design(20, optimizer="greedy", candidates=np.linspace(0, 1, 2000)).points
+print(len(points), next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's account of memory")
 def test_memory_for_20_points_among_2000_candidates():
-    study = truth.study("sine").copy(measurements=False)
-    tracemalloc.start()
-    design = study.design(20, optimizer="greedy", candidates=np.linspace(0, 1, 2000))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert design.points.shape == (20, 1)
-    assert peak < 200e6
+    points, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", MEMORY]).split())
+    assert points == 20
+    assert kilobytes < 500_000

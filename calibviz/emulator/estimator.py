@@ -20,6 +20,7 @@ from calibviz.problem.runtime import Report, one_thread, silent
 # Before any run at a measured point, the variance there is expected to be DOUBT times what the runs suggest, with
 # the confidence that DOUBT_RUNS runs would give. benchmarks/calibration.py measures the coverage that results.
 DOUBT, DOUBT_RUNS = 2.0, 2
+MOST_TAUGHT = 700  # runs from which the kernel is learnt; the process is conditioned on all
 LARGEST_RESULT = 1e100  # squares of larger numbers come close to overflowing
 
 
@@ -136,9 +137,12 @@ class Training:
         self.u = self.scaling(rows, 0)
         # Close runs with the very same result mean rounding, yet would pass for proof that there is none.
         echoes = np.triu((self.y[:, None] == self.y) & (cdist(self.u, self.u) < 0.02), 1).any(axis=0)
+        taught = np.flatnonzero(~echoes)
+        taught = taught[np.linspace(0, len(taught) - 1, min(len(taught), MOST_TAUGHT)).round().astype(int)]
         self.posterior = KernelPosterior(
-            self.u[~echoes],
-            (self.y[~echoes] - self.centre) / self.spread,
+            # Rounded, so that the last digits, which differ between units, cannot steer the optimiser.
+            self.u[taught].round(10),
+            ((self.y[taught] - self.centre) / self.spread).round(10),
             self.degree,
             plain=plain,
             lengths=None if lengths is None else lengths / self.scaling.width,
@@ -157,7 +161,7 @@ class Training:
     def process(self, kernel: Kernel, doubt: float = 1.0, rng: np.random.Generator | None = None) -> Process:
         """The process with this kernel. `doubt` multiplies a learnt s², and `rng` draws the trend."""
         if doubt > 3 and self.posterior.lengths is None:  # a larger variance alone cannot account for a kink
-            kernel = kernel.roughened(min((doubt - 3) / 10, 1))
+            kernel = self.posterior.warier(kernel, min((doubt - 3) / 10, 1))
         fit = self.posterior.regress(kernel)
         variance = self.variance or doubt * self.spread**2 * fit.misfit / fit.freedom
         coefficients = self.spread * fit.coefficients

@@ -20,6 +20,7 @@ LOG_ODDS = [(-7.0, 3.0, -25, 12), (-7.0, 3.0, -12, 25), (0.0, 3.0, -12, 25)]  # 
 TILT = (0.0, 1.0, -12, 12)
 BEND = (0.0, 0.7, -8, 8)
 LOG_NUGGET = (np.log(JITTER), 8.0, np.log(JITTER), np.log(0.1))
+ROUGHNESS_COST = 2.5  # nats a run: a warier kernel may predict the runs about twelve times less precisely
 
 
 class Regression(NamedTuple):
@@ -83,6 +84,12 @@ class KernelPosterior:
 
     def regress(self, kernel: Kernel) -> Regression:
         return regress(kernel(self.u, self.u), kernel.nugget, self.basis, self.y)
+
+    def warier(self, kernel: Kernel, share: float) -> Kernel:
+        """The kernel roughened by this share, or by less if the runs show that the code is far smoother."""
+        least = self.regress(kernel).log_evidence - ROUGHNESS_COST * len(self.y)
+        trials = (kernel.roughened(share * 0.1**tries) for tries in range(6))
+        return next((trial for trial in trials if self.regress(trial).log_evidence >= least), kernel)
 
     def cost(self, vector: Array, name: str, gradient: bool = True) -> tuple[float, Array]:
         """Minus the log posterior, and its gradient −½ tr((K⁻¹eeᵀK⁻¹/s² − K⁻¹) ∂K)."""

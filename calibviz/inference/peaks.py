@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from calibviz.emulator import Process
 from calibviz.inference.mixture import Mixture
 from calibviz.inference.particles import Particles, Start, Target, weighted_sample
 from calibviz.problem import Array
@@ -15,11 +16,17 @@ from calibviz.problem.runtime import Report, silent, within
 
 PRIOR_PRECISION = 12  # of a uniform distribution on the unit interval
 MOST_PEAKS = 8
+COSTLY = 3e6  # arithmetic for one likelihood, above which two emulators do the tempering for all
 
 
 def sample_posterior(target: Target, size: int, rng: np.random.Generator, report: Report = silent) -> Particles:
     """Temper from the prior, look for lost modes, then draw twice as many fresh particles from all."""
-    rough = weighted_sample(target, size, rng, report=within(report, 0, 0.7))
+    scouts, first, n = target, target.models[0], len(target.likelihood.x)
+    if len(target.models) > 2 and isinstance(first, Process) and n * len(first.runs) * (n + len(first.runs)) > COSTLY:
+        scouts = Target(
+            target.likelihood, [first, target.models[-1]], np.array([0.8, 0.2])
+        )  # the surest and the wariest
+    rough = weighted_sample(scouts, size, rng, report=within(report, 0, 0.7))
     start = Start(target.likelihood.unknowns, with_peaks(rough, rng), prior_share=0.05)
     return weighted_sample(target, 2 * size, rng, start, within(report, 0.7, 0.3))
 
