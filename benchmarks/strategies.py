@@ -7,7 +7,7 @@ import pandas as pd
 
 import calibviz as cv
 
-CHECKPOINTS = {"sine": [0, 5, 10, 20], "oscillator": [0, 10, 20, 30], "enzyme": [0, 15, 30]}
+CHECKPOINTS = {"sine": [0, 5, 10, 20], "oscillator": [0, 10, 20, 30]}
 
 
 def main() -> None:
