@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
 from calibviz.problem import Array
 from calibviz.problem.problem import WrongShapeError, one_number
-from calibviz.problem.runtime import Report
+from calibviz.problem.runtime import Report, within
 from calibviz.study.record import DONE, QUEUED, Record, Run
 
 FIRST_FEW = 5  # if this many runs fail before any succeeds, the code is broken rather than fragile
 
 
-def run_once(code: Callable[[Any, Any], Any], x: Array, theta: Array, vectorized: bool) -> float:
-    """One run, on copies: the code may change its arguments."""
+def run_once(code: Callable[[Any, Any], Any], x: Array, theta: Array, vectorized: bool, ticket: str) -> float:
+    """One run, on copies: the code may change its arguments. The `ticket` stops Dask from reusing an old outcome."""
     shape = (-1, 1) if vectorized else (-1,)
     return one_number(code(x.reshape(shape).copy(), theta.reshape(shape).copy()))
 
@@ -39,10 +40,11 @@ class Runner:
     def make(self, indices: list[int], executor: Executor | None, report: Report) -> None:
         problem, d = self.record.problem, len(self.record.problem.controls)
         calls: dict[int, Callable[[], float]] = {
-            index: partial(run_once, problem.require_code(), row[:d], row[d:], problem.vectorized)
+            index: partial(run_once, problem.require_code(), row[:d], row[d:], problem.vectorized, uuid4().hex)
             for index, row in zip(indices, self.record.inputs(indices), strict=True)
         }
         futures: dict[Future[float], int] = {}
+        suspects: list[int] = []
         try:
             try:
                 if executor is not None:
@@ -50,7 +52,7 @@ class Runner:
                 pooled: Iterable[tuple[int, Callable[[], float]]]
                 pooled = ((futures.pop(future), future.result) for future in as_completed(list(futures)))
                 for made, (index, result) in enumerate(calls.items() if executor is None else pooled, 1):
-                    self._keep(index, result)
+                    self._keep(index, result, suspects if len(indices) > 1 else None)
                     # Failures may finish first, so only the earliest runs that were planned can condemn the code.
                     if self._broken(indices[:FIRST_FEW]):
                         break
@@ -71,15 +73,20 @@ class Runner:
             cause = next(filter(None, self._early_failures.values()), nothing)
             self._take_back()
             raise cause
+        for index in sorted(suspects):
+            self.make([index], executor, within(report, 1, 0))
         if left := [index for index in indices if self.record.runs[index].status == QUEUED]:
             self.make(left, executor, report)  # a late success cleared the code
 
-    def _keep(self, index: int, result: Callable[[], float]) -> None:
+    def _keep(self, index: int, result: Callable[[], float], suspects: list[int] | None = None) -> None:
         try:
             y, error = result(), None
         except (WrongShapeError, BrokenExecutor, CancelledError):  # no fault of this run's inputs
             raise
         except Exception as failure:
+            # Dask blames every task that a dead worker held, so each of them is tried again alone.
+            if suspects is not None and type(failure).__name__ == "KilledWorker":
+                return suspects.append(index)
             y, error = np.nan, failure
         runs = self.record.runs
         runs[index] = runs[index].finished(y, f"{type(error).__name__}: {error}"[:500] if error else "")
