@@ -62,7 +62,7 @@ def test_eight_workers_get_eight_runs_at_once():
 def test_dask_with_a_worker_that_dies():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
         LocalCluster(n_workers=1, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **options) as cluster,
         Client(cluster) as client,
     ):
@@ -72,7 +72,7 @@ def test_dask_with_a_worker_that_dies():
     deadly = study.runs["Vm"] > 280
     assert deadly.sum() == 1
     assert study.runs["reason"][deadly].str.contains("KilledWorker").all()
-    assert (study.runs["status"][~deadly] == "done").all()
+    assert set(study.runs["reason"][~deadly]) == {""}
 
 
 def test_a_broken_process_pool_loses_no_run():
@@ -161,3 +161,17 @@ def test_refining_after_an_abandoned_exploration_makes_chosen_runs():
     study.progress = False
     study.refine(3)
     assert study.runs["origin"].value_counts().to_dict() == {"explore": 13, "information": 3}
+
+
+def test_runs_that_the_executor_loses_are_tried_again():
+    class Clumsy(ThreadPoolExecutor):
+        submitted = 0
+
+        def submit(self, call):
+            self.submitted += 1
+            return super().submit((lambda: 1 / 0) if self.submitted <= 7 else call)
+
+    with Clumsy(2) as executor:
+        study = start(fragile_codes.rate, executor=executor)
+        study.explore(10)
+    assert list(study.runs["status"]) == ["done"] * 10

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
+from collections.abc import Callable, Generator
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from contextlib import closing
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -12,16 +13,23 @@ import numpy as np
 
 from calibviz.problem import Array
 from calibviz.problem.problem import WrongShapeError, one_number
-from calibviz.problem.runtime import Report, within
+from calibviz.problem.runtime import Report
 from calibviz.study.record import DONE, QUEUED, Record, Run
 
+Outcome = float | Exception
 FIRST_FEW = 5  # if this many runs fail before any succeeds, the code is broken rather than fragile
 
 
-def run_once(code: Callable[[Any, Any], Any], x: Array, theta: Array, vectorized: bool, ticket: str) -> float:
-    """One run, on copies: the code may change its arguments. The `ticket` stops Dask from reusing an old outcome."""
+def run_once(code: Callable[[Any, Any], Any], x: Array, theta: Array, vectorized: bool, ticket: str) -> Outcome:
+    """One run, on copies: the code may change its arguments. The `ticket` stops Dask from reusing an old outcome.
+
+    The code's error is returned, so that any error that is raised must come from the executor.
+    """
     shape = (-1, 1) if vectorized else (-1,)
-    return one_number(code(x.reshape(shape).copy(), theta.reshape(shape).copy()))
+    try:
+        return one_number(code(x.reshape(shape).copy(), theta.reshape(shape).copy()))
+    except Exception as error:
+        return error
 
 
 def workers(executor: Executor | None) -> int:
@@ -38,28 +46,16 @@ class Runner:
         self._early_failures: dict[int, Exception | None] = {}
 
     def make(self, indices: list[int], executor: Executor | None, report: Report) -> None:
-        problem, d = self.record.problem, len(self.record.problem.controls)
-        calls: dict[int, Callable[[], float]] = {
-            index: partial(run_once, problem.require_code(), row[:d], row[d:], problem.vectorized, uuid4().hex)
-            for index, row in zip(indices, self.record.inputs(indices), strict=True)
-        }
-        futures: dict[Future[float], int] = {}
-        suspects: list[int] = []
+        # Failures may finish first, so only the earliest runs that were planned can condemn the code.
+        first = indices[:FIRST_FEW]
         try:
-            try:
-                if executor is not None:
-                    futures.update((executor.submit(call), index) for index, call in calls.items())
-                pooled: Iterable[tuple[int, Callable[[], float]]]
-                pooled = ((futures.pop(future), future.result) for future in as_completed(list(futures)))
-                for made, (index, result) in enumerate(calls.items() if executor is None else pooled, 1):
-                    self._keep(index, result, suspects if len(indices) > 1 else None)
-                    # Failures may finish first, so only the earliest runs that were planned can condemn the code.
-                    if self._broken(indices[:FIRST_FEW]):
+            outcomes = ((i, self._call(i)()) for i in indices) if executor is None else self._pooled(indices, executor)
+            with closing(outcomes):
+                for made, (index, outcome) in enumerate(outcomes, 1):
+                    self._keep(index, outcome)
+                    if self._broken(first):
                         break
                     report(made / len(indices))
-            finally:  # on Ctrl-C or an error: drop what has not started, and keep what has finished
-                for future in [f for f in futures if not f.cancel() and f.done() and f.exception() is None]:
-                    self._keep(futures[future], future.result)
         except BrokenExecutor as error:
             raise BrokenExecutor(
                 "A worker died and the executor with it. Finished runs are kept and the others are queued: set "
@@ -68,26 +64,46 @@ class Runner:
         except WrongShapeError:
             self._take_back()
             raise
-        if self._broken(indices[:FIRST_FEW]):
+        if self._broken(first):
             nothing = RuntimeError("The first runs gave NaN, infinity or None. Does the code return its result?")
             cause = next(filter(None, self._early_failures.values()), nothing)
             self._take_back()
             raise cause
-        for index in sorted(suspects):
-            self.make([index], executor, within(report, 1, 0))
         if left := [index for index in indices if self.record.runs[index].status == QUEUED]:
             self.make(left, executor, report)  # a late success cleared the code
 
-    def _keep(self, index: int, result: Callable[[], float], suspects: list[int] | None = None) -> None:
+    def _call(self, index: int) -> Callable[[], Outcome]:
+        problem = self.record.problem
+        x, theta = np.split(self.record.runs[index].inputs, [len(problem.controls)])
+        return partial(run_once, problem.require_code(), x, theta, problem.vectorized, uuid4().hex)
+
+    def _pooled(self, indices: list[int], executor: Executor) -> Generator[tuple[int, Outcome], None, None]:
+        """Outcomes as they come. A dying worker takes innocent runs with it, so each is tried again alone."""
+        futures: dict[Future[Outcome], int] = {}
+        suspects = []
         try:
-            y, error = result(), None
-        except (WrongShapeError, BrokenExecutor, CancelledError):  # no fault of this run's inputs
-            raise
-        except Exception as failure:
-            # Dask blames every task that a dead worker held, so each of them is tried again alone.
-            if suspects is not None and type(failure).__name__ == "KilledWorker":
-                return suspects.append(index)
-            y, error = np.nan, failure
+            futures.update((executor.submit(self._call(index)), index) for index in indices)
+            for future in as_completed(list(futures)):
+                index, error = futures.pop(future), future.exception()
+                if error is None:
+                    yield index, future.result()
+                elif isinstance(error, BrokenExecutor) or not isinstance(error, Exception):
+                    raise error
+                elif len(indices) == 1:
+                    yield index, error
+                else:
+                    suspects.append(index)
+        finally:  # on Ctrl-C or an error: drop what has not started, and keep what has finished
+            for future in [f for f in futures if not f.cancel() and f.done() and f.exception() is None]:
+                if isinstance(future.result(), float):
+                    self._keep(futures[future], future.result())
+        for index in sorted(suspects):
+            yield from self._pooled([index], executor)
+
+    def _keep(self, index: int, outcome: Outcome) -> None:
+        if isinstance(outcome, WrongShapeError):  # no fault of this run's inputs
+            raise outcome
+        y, error = (np.nan, outcome) if isinstance(outcome, Exception) else (outcome, None)
         runs = self.record.runs
         runs[index] = runs[index].finished(y, f"{type(error).__name__}: {error}"[:500] if error else "")
         if runs[index].status == DONE:
