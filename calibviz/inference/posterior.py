@@ -211,7 +211,7 @@ class Posterior:
         except ImportError:
             raise ImportError('ArviZ is missing. In the calibviz folder, run: pip install ".[arviz]"') from None
         # ArviZ 1, which needs Python 3.12, has replaced InferenceData by xarray's DataTree.
-        convert = arviz.convert_to_inference_data if arviz.__version__ < "1" else arviz.convert_to_datatree
+        convert = getattr(arviz, "convert_to_inference_data" if arviz.__version__ < "1" else "convert_to_datatree")
         return convert(dict(zip(self.unknowns.names, self.chains.T, strict=True)))
 
     def __repr__(self) -> str:

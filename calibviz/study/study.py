@@ -110,7 +110,8 @@ class Study:
     ) -> None:
         """Step 4: make n runs chosen for the calibration, `batch` at a time (by default, one for each worker).
 
-        With `tolerance`, stop early once the posterior's `emulator_error` is below it.
+        With `tolerance`, stop early once the posterior's `emulator_error` is below it and the last few runs have
+        moved the posterior by less than it.
         """
         record, strategy = self._record, self._strategy(strategy)
         size = checks.count(workers(self.executor) if batch is None else batch, "runs")
@@ -121,16 +122,16 @@ class Study:
         record.require_runs()
         record.require_measurements()
         record.drop_unmade_exploration()
-        made, next_check = 0, 0
+        made, next_check, earlier = 0, 0, None
         with reporting(self.progress, "Refining") as report:
             while made < n:
                 report(made / n)
                 pulse = within(report, made / n, 0)
                 if tolerance is not None and made >= next_check:
-                    error = Posterior(self._beliefs.posterior(False, pulse)).emulator_error
-                    if error < tolerance:
+                    now = Posterior(self._beliefs.posterior(False, pulse))
+                    if earlier and now.emulator_error < tolerance and now.distance(earlier) < tolerance:
                         return
-                    next_check = made + int(np.clip(3 * np.log(error / tolerance), 1, 8))
+                    earlier, next_check = now, made + len(self.problem.parameters) + 2
                 if not record.having(QUEUED):  # an interrupted batch is finished first
                     self._planner.queue_steps(min(size, n - made), strategy, pulse)
                 indices = record.having(QUEUED)[: n - made]
