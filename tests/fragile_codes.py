@@ -15,5 +15,6 @@ def uneven(x, theta):
 
 def kills_its_worker(x, theta):
     if theta[0] > 280:
+        time.sleep(1.5)  # as a real run would, so that earlier results have left the worker
         os._exit(1)
     return rate(x, theta)

@@ -68,7 +68,11 @@ def test_dask_with_a_worker_that_dies():
     ):
         pd.testing.assert_frame_equal(race(client.get_executor()), race(None))
         study = start(fragile_codes.kills_its_worker, executor=client.get_executor())
-        study.explore(10)
+        (watchdog := threading.Timer(180, client.close)).start()  # a hang must fail, not wait for ever
+        try:
+            study.explore(10)
+        finally:
+            watchdog.cancel()
     deadly = study.runs["Vm"] > 280
     assert deadly.sum() == 1
     assert study.runs["reason"][deadly].str.contains("KilledWorker").all()

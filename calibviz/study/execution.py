@@ -37,6 +37,24 @@ def workers(executor: Executor | None) -> int:
     return 1 if executor is None else getattr(executor, "_max_workers", 8)
 
 
+def submit(executor: Any, call: Callable[[], Outcome]) -> Future[Outcome]:
+    """Dask's own futures wait for ever if a result is lost with its worker, so there we ask its client instead."""
+    if not type(executor).__module__.startswith("distributed."):
+        return executor.submit(call)
+    task, future = executor._client.submit(call, **executor._kwargs), Future[Outcome]()
+
+    def relay(_: Any) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(task.result())
+            except BaseException as error:
+                future.set_exception(error)
+
+    future.add_done_callback(lambda _: future.cancelled() and task.cancel())
+    task.add_done_callback(relay)
+    return future
+
+
 class Runner:
     """Makes a record's queued runs, and stores each as soon as it ends."""
 
@@ -82,7 +100,7 @@ class Runner:
         futures: dict[Future[Outcome], int] = {}
         suspects = []
         try:
-            futures.update((executor.submit(self._call(index)), index) for index in indices)
+            futures.update((submit(executor, self._call(index)), index) for index in indices)
             for future in as_completed(list(futures)):
                 index, error = futures.pop(future), future.exception()
                 if error is None:
