@@ -1,5 +1,8 @@
 """A page about one of the example codes."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import ipywidgets as widgets
 
 from calibviz import examples
@@ -40,3 +43,9 @@ class ExamplePage(Page):
         self.truth_switch = self.ui.switch("Reveal the truth", True)
         self._pickers = controls.row(self.example_picker, self.seed_box)
         super()._assemble()
+
+    def hide_truth(self, sliders: Iterable[Any], secret: Iterable[float]) -> None:
+        """Move the truth's sliders to a secret value, and stop showing it."""
+        for slider, value in zip(sliders, secret, strict=True):
+            slider.value = value
+        self.truth_switch.value = False

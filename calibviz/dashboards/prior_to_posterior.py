@@ -83,10 +83,7 @@ class PriorToPosterior(ExamplePage):
         self._set_points(self._standard())
 
     def draw_secret_truth(self) -> None:
-        (secret,) = self.experiment.problem.parameters.latin_hypercube(1, self._secrets)
-        for slider, value in zip(self.truth, secret, strict=True):
-            slider.value = value
-        self.truth_switch.value = False
+        self.hide_truth(self.truth, self.experiment.problem.parameters.latin_hypercube(1, self._secrets)[0])
         self.refresh()
 
     def refresh(self) -> None:

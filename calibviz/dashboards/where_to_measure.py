@@ -137,10 +137,7 @@ class WhereToMeasure(ExamplePage):
         self.refresh()
 
     def draw_secret_truth(self) -> None:
-        (secret,) = self.example.problem.parameters.latin_hypercube(1, self._secrets)
-        for slider, value in zip(self.truth, secret, strict=True):
-            slider.value = value
-        self.truth_switch.value = False
+        self.hide_truth(self.truth, self.example.problem.parameters.latin_hypercube(1, self._secrets)[0])
         self.repeat_experiment()
 
     def refresh(self) -> None:
