@@ -3,6 +3,7 @@
 import http.client
 import signal
 import socket
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -128,9 +129,13 @@ def test_a_class_with_a_token(tmp_path, new_tab):
         assert "Traceback" not in server.output
 
 
-def test_ctrl_c_while_spare_kernels_are_starting_leaves_nothing():
+@pytest.mark.parametrize("pause", [0, 0.5])
+def test_ctrl_c_while_spare_kernels_are_starting_leaves_nothing(pause):
     with serve("--spare", "2") as server:
-        started = eventually(lambda: kernels(server), "a spare kernel")
+        while not kernels(server):  # no sleep: the first moments of a kernel are the ones that matter
+            assert server.process.poll() is None
+        time.sleep(pause)
+        started = kernels(server)
         assert server.stop(signal.SIGINT) == 0
         assert not any(map(alive, started))
         assert "Traceback" not in server.output

@@ -2,8 +2,10 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
+import psutil
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelManager
 
@@ -11,6 +13,7 @@ from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelMana
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+LAUNCHER = "calibviz.serving.launcher"
 SECONDS_TO_ARRIVE = 300  # for a new kernel to start and its tab to connect, when a whole class comes at once
 
 
@@ -22,7 +25,7 @@ class OwnPython(KernelSpecManager):
 
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
         spec = super().get_kernel_spec(kernel_name)
-        spec.argv = [sys.executable, "-m", "calibviz.serving.launcher", "-f", "{connection_file}"]
+        spec.argv = [sys.executable, "-m", LAUNCHER, "-f", "{connection_file}"]
         spec.argv += ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
         spec.env.update(ONE_THREAD, MALLOC_ARENA_MAX="1")  # or glibc keeps freed memory for each thread
         return spec
@@ -49,3 +52,17 @@ class Reclaiming(AsyncMappingKernelManager):
         if now > deadline and not self.kernel_model(kernel_id)["connections"]:
             del self._deadlines[kernel_id]
             await self.shutdown_kernel(kernel_id)
+
+
+def kill_all() -> None:
+    """Kill every kernel, and whatever it started. Jupyter's own list lacks those that are still starting."""
+    doomed = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            # The browser that we opened may be a child too. A kernel that has only just been forked shows no command.
+            if not (command := child.cmdline()) or LAUNCHER in command:
+                doomed += [child, *child.children(recursive=True)]
+    for process in doomed:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(doomed, timeout=10)

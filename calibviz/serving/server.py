@@ -22,7 +22,7 @@ from voila.static_file_handler import AllowListFileHandler
 from voila.tornado.handler import TornadoVoilaHandler
 
 from calibviz.serving.access import Access
-from calibviz.serving.kernels import OwnPython, Reclaiming
+from calibviz.serving.kernels import OwnPython, Reclaiming, kill_all
 
 # Far above the pages' limit on uploads, so that a file that is too large gets a message, not a dead socket.
 MAX_MESSAGE_BYTES = 256 * 2**20
@@ -95,10 +95,7 @@ class _Server(Voila):
             task.cancel()
         self.log.setLevel(logging.CRITICAL)
         loop.run_until_complete(asyncio.gather(*pending, return_exceptions=True))
-        # One by one, since Voilà's shutdown_all would wait for the tasks just cancelled.
-        kernels = map(self.kernel_manager.get_kernel, self.kernel_manager.list_kernel_ids())
-        stops = [loop.create_task(kernel.shutdown_kernel(now=True)) for kernel in kernels]
-        loop.run_until_complete(asyncio.gather(*stops, return_exceptions=True))
+        kill_all()
 
 
 def serve(
