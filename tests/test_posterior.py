@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import truth
-from scipy import stats
+from scipy import special, stats
 from truth import exact_masses, grid, linear_posterior, masses, observed, polynomial, total_variation
 
 import calibviz as cv
-from calibviz.inference import mcmc
+from calibviz.inference import mcmc, peaks
 
 LINE = cv.examples.line
 
@@ -238,3 +238,14 @@ def test_a_needle_on_a_curved_ridge_is_found_through_the_emulator(theta):
     study.explore(30)
     study.refine(30)
     assert study.posterior(mcmc=False).distance(study.posterior(exact=True, mcmc=False)) < 0.05
+
+
+@pytest.mark.parametrize("name", ["sine", "twin-peaks"])
+@pytest.mark.parametrize("costly", [np.inf, 0], ids=["tempered", "scouted"])
+def test_chains_over_emulators_that_disagree_match_quadrature(name, costly, monkeypatch):
+    monkeypatch.setattr(peaks, "COSTLY", costly)
+    posterior = truth.study(name).posterior(ess=8000)
+    target, unit = posterior.particles.target, (np.arange(8000)[:, None] + 0.5) / 8000
+    mass = target.shares @ special.softmax(target.log_densities(unit), axis=1)
+    drawn = np.histogram(posterior.unknowns.to_unit(posterior.samples), 40, (0, 1))[0] / len(posterior.samples)
+    assert np.abs(drawn - mass.reshape(40, -1).sum(axis=1)).sum() / 2 < 0.04

@@ -45,6 +45,10 @@ class Process:
     to_unit: Callable[[Array, int], Array]  # (values, index of their first input)
 
     @cached_property
+    def _x_kernels(self) -> dict[str, tuple[bytes, Array]]:
+        return {}
+
+    @cached_property
     def _inverse(self) -> Array:
         return inverse_factor(self.kernel(self.runs, self.runs), self.kernel.nugget)
 
@@ -85,6 +89,14 @@ class Process:
         precision = (self._inverse**2).sum(axis=0)
         return self.y - self._weights / precision, np.sqrt(self.variance / precision)
 
+    def x_kernel(self, x: Array, against: str) -> Array:
+        """The x part against the "runs" or "itself". The last is kept, since a likelihood asks again and again."""
+        last, value = self._x_kernels.get(against, (None, x))
+        if last != (key := x.tobytes()):
+            value = self.kernel(x, self.runs[:, : x.shape[1]] if against == "runs" else x)
+            self._x_kernels[against] = key, value
+        return value
+
     def at(self, x: Array, theta: Array) -> Section:
         return Section(self, self.to_unit(x, 0), self.to_unit(theta, x.shape[1]))
 
@@ -107,7 +119,7 @@ class Section:
     def __init__(self, process: Process, x: Array, theta: Array) -> None:
         self.process, self.x, self.theta = process, x, theta
         d = x.shape[1]
-        self.x_part = process.kernel(x, process.runs[:, :d])
+        self.x_part = process.x_kernel(x, "runs")
         self.theta_part = process.kernel(theta, process.runs[:, d:], d)
         self.theta_variance = process.variance * process.kernel.diagonal(theta, d)
 
@@ -122,7 +134,7 @@ class Section:
 
     @cached_property
     def x_prior(self) -> Array:
-        return self.process.kernel(self.x, self.x)
+        return self.process.x_kernel(self.x, "itself")
 
     def explained(self, part: slice = slice(None)) -> Array:
         """s L⁻¹ k(D, (x, θ)), shape (K, n, M)."""

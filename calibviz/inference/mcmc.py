@@ -1,4 +1,8 @@
-"""Step 5: emcee, started from the weighted sample and run until it has enough."""
+"""Step 5: emcee, started from the weighted sample and run until it has enough.
+
+The posterior is an average over emulators. A walker therefore holds the unknowns and, as its last coordinate, the
+number of one emulator: each move then costs one likelihood, not one for every emulator.
+"""
 
 from __future__ import annotations
 
@@ -9,69 +13,93 @@ from typing import Any
 import emcee
 import numpy as np
 
-from calibviz.inference.particles import Particles, Start, effective_size
+from calibviz.inference.mixture import Mixture
+from calibviz.inference.particles import Particles, Start, Target, differential_steps, effective_size, resample
 from calibviz.problem import Array
 from calibviz.problem.runtime import Report
 
 BURN_IN = 20  # short, since the walkers start from the posterior already
 R_HAT = 1.02
-PATIENCE = 100  # evaluations allowed for each effective sample wanted
+PATIENCE = 200  # evaluations allowed for each effective sample wanted
+AHEAD = 40  # jumps that are proposed and evaluated in one call
 
 
 @dataclass(frozen=True, eq=False)
 class Chains:
     unit: Array  # (steps, walkers, q)
-    log_density: Array  # (steps, walkers)
     ess: Array  # (q,)
     r_hat: Array  # (q,)
     converged: bool
 
 
 class JumpMove(emcee.moves.Move):
-    """Propose a fresh draw from the fitted mixture, which may lie in any mode.
+    """Propose any emulator, with a fresh draw from a mixture fitted to its posterior, which may lie in any mode.
 
-    Such proposals do not depend on the walkers, so thousands are evaluated in one call ahead of their use.
+    Such proposals do not depend on the walkers, so thousands are evaluated ahead of their use.
     """
 
     def __init__(self, particles: Particles, walkers: int, rng: np.random.Generator) -> None:
-        self.particles, self.rng = particles, rng
-        self.source = Start(particles.target.likelihood.unknowns, particles.mixture, prior_share=0.03)
-        self.proposals = self._proposals(walkers)
+        self.particles, self.walkers, self.rng = particles, walkers, rng
+        self.clouds = [particles.unit[resample(weights, len(weights), 0.5)] for weights in particles.model_weights]
+        self.learn(np.empty((0, particles.unit.shape[1] + 1)))
 
-    def _proposals(self, walkers: int) -> Iterator[tuple[Array, Array, Array]]:
+    def learn(self, visited: Array) -> None:
+        """Fit each emulator's proposal to the weighted sample and to the places that walkers have visited."""
+        space, pooled = self.particles.target.likelihood.unknowns, self.particles.mixture
+        clouds = (np.vstack([cloud, visited[visited[:, -1] == m, :-1]]) for m, cloud in enumerate(self.clouds))
+        self.sources = [Start(space, Mixture.fit(cloud).blended(pooled, 0.15), 0.03) for cloud in clouds]
+        self.proposals = self._proposals()
+
+    def evaluate(self, rows: Array) -> Array:
+        """For each walker's position: the log posterior, and its log ratio to the proposal."""
+        target, values = self.particles.target, np.empty((len(rows), 2))
+        for m in np.unique(rows[:, -1]).astype(int):
+            unit = rows[mine := rows[:, -1] == m, :-1]
+            own = Target(target.likelihood, [target.models[m]]).log_densities(unit)[0] - self.particles.log_evidence[m]
+            values[mine, 0] = own + np.log(target.shares[m])
+            values[mine, 1] = own - self.sources[m].log_density(unit)
+        return values
+
+    def _proposals(self) -> Iterator[tuple[Array, Array]]:
         while True:
-            unit = self.rng.permutation(self.source.sample(40 * walkers, self.rng))
-            columns = unit, self.particles.log_density(unit), self.source.log_density(unit)
-            yield from zip(*(np.split(column, 40) for column in columns), strict=True)
+            members = resample(self.particles.target.shares, AHEAD * self.walkers, self.rng.random())
+            unit = [self.sources[m].sample(size, self.rng) for m, size in enumerate(np.bincount(members)) if size]
+            rows = self.rng.permutation(np.column_stack([np.vstack(unit), members]))
+            yield from zip(np.split(rows, AHEAD), np.split(self.evaluate(rows), AHEAD), strict=True)
 
     def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
-        unit, log_density, log_proposal = next(self.proposals)
-        odds = log_density - log_proposal - state.log_prob + self.source.log_density(state.coords)
-        accepted = np.log(self.rng.random(len(unit))) < odds
-        return self.update(state, emcee.State(unit, log_prob=log_density), accepted), accepted
+        rows, values = next(self.proposals)
+        accepted = np.log(self.rng.random(len(rows))) < values[:, 1] - state.blobs
+        return self.update(state, emcee.State(rows, values[:, 0], values[:, 1]), accepted), accepted
 
 
 def run_chains(particles: Particles, wanted: int, rng: np.random.Generator, report: Report) -> Chains:
     q = particles.unit.shape[1]
     walkers = max(32, 4 * q)
-    jump, local = JumpMove(particles, walkers, rng), emcee.moves.DEMove()
+    jump = JumpMove(particles, walkers, rng)
+    cloud = np.column_stack([particles.unit[particles.pick(256)], np.zeros(256)])  # a local step keeps its emulator
+    local = emcee.moves.MHMove(lambda rows, _: (rows + differential_steps(cloud, walkers, rng), np.zeros(walkers)))
     # Local moves cost a call each, so they are rare unless uneven weights show that the mixture fits badly.
-    share = 0.02 if effective_size(particles.weights) > 0.6 * len(particles.weights) else 0.15
+    share = 0.01 if effective_size(particles.weights) > 0.6 * len(particles.weights) else 0.05
     moves = [(jump, 1 - share), (local, share)]
-    sampler = emcee.EnsembleSampler(walkers, q, particles.log_density, vectorize=True, moves=moves)
+    sampler = emcee.EnsembleSampler(walkers, q + 1, jump.evaluate, vectorize=True, moves=moves)
     # emcee ignores a seed that is set on the sampler; it must come with the state.
     seeded = np.random.RandomState(rng.integers(2**32)).get_state()
-    state = emcee.State(particles.unit[rng.permutation(particles.pick(walkers, rng.random()))], random_state=seeded)
+    members = resample(particles.target.shares, walkers, rng.random())
+    state = emcee.State([[*rng.choice(jump.clouds[m]), m] for m in members], random_state=seeded)
     more, ess = BURN_IN + max(100, 2 * wanted // walkers), np.zeros(1)
     while True:
         for state in sampler.sample(state, iterations=more, skip_initial_state_check=True):  # noqa: B007, B020
             report(max(ess.min() / wanted, min(0.3, sampler.iteration * walkers / (6 * wanted))))
-        unit = sampler.get_chain(discard=BURN_IN)
-        ess, r_hat = convergence(unit)
+        rows = sampler.get_chain(discard=BURN_IN)
+        ess, r_hat = convergence(rows[..., :-1])
         converged = bool(ess.min() >= wanted and r_hat.max() <= R_HAT)
-        if converged or len(unit) * walkers >= PATIENCE * max(wanted, 500):
-            return Chains(unit, sampler.get_log_prob(discard=BURN_IN), ess, r_hat, converged)
-        more = int(len(unit) * np.clip(1.1 * wanted / ess.min() - 1, 0.3, 1))
+        if converged or len(rows) * walkers >= PATIENCE * max(wanted, 500):
+            return Chains(rows[..., :-1], ess, r_hat, converged)
+        more = int(len(rows) * np.clip(1.1 * wanted / ess.min() - 1, 0.3, 1))
+        if ess.min() < 0.15 * len(rows) * walkers:
+            jump.learn(rows[:: 1 + len(rows) // 1000].reshape(-1, q + 1))
+            state = emcee.State(state.coords, random_state=state.random_state)  # its ratios must be worked out anew
 
 
 def convergence(chains: Array) -> tuple[Array, Array]:

@@ -29,6 +29,11 @@ class Mixture:
         shares = sizes**0.75  # minor modes get more than their share, so that they are not lost
         return cls(shares / shares.sum(), centres, np.linalg.cholesky(covariances))
 
+    def blended(self, other: Mixture, share: float) -> Mixture:
+        """This mixture, with a share of the other."""
+        shares = np.append((1 - share) * self.shares, share * other.shares)
+        return Mixture(shares, np.vstack([self.centres, other.centres]), np.vstack([self.factors, other.factors]))
+
     def leading(self, size: int) -> Mixture:
         """The marginal of the first coordinates."""
         return Mixture(self.shares, self.centres[:, :size], self.factors[:, :size, :size])

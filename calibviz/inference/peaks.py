@@ -6,9 +6,12 @@ sharp mode among the runs is then a needle that none of them may hit; but least 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from calibviz.emulator import Process
+from calibviz.inference.frozen import FrozenLikelihood
 from calibviz.inference.mixture import Mixture
 from calibviz.inference.particles import Particles, Start, Target, weighted_sample
 from calibviz.problem import Array
@@ -16,19 +19,31 @@ from calibviz.problem.runtime import Report, silent, within
 
 PRIOR_PRECISION = 12  # of a uniform distribution on the unit interval
 MOST_PEAKS = 8
-COSTLY = 3e6  # arithmetic for one likelihood, above which two emulators do the tempering for all
+COSTLY = 3e6  # arithmetic for one likelihood, above which a stand-in does the tempering
 
 
 def sample_posterior(target: Target, size: int, rng: np.random.Generator, report: Report = silent) -> Particles:
     """Temper from the prior, look for lost modes, then draw twice as many fresh particles from all."""
-    scouts, first, n = target, target.models[0], len(target.likelihood.x)
-    if len(target.models) > 2 and isinstance(first, Process) and n * len(first.runs) * (n + len(first.runs)) > COSTLY:
-        scouts = Target(
-            target.likelihood, [first, target.models[-1]], np.array([0.8, 0.2])
-        )  # the surest and the wariest
-    rough = weighted_sample(scouts, size, rng, report=within(report, 0, 0.7))
-    start = Start(target.likelihood.unknowns, with_peaks(rough, rng), prior_share=0.05)
-    return weighted_sample(target, 2 * size, rng, start, within(report, 0.7, 0.3))
+    first, n, space = target.models[0], len(target.likelihood.x), target.likelihood.unknowns
+    if isinstance(first, Process) and n * len(first.runs) * (n + len(first.runs)) > COSTLY:
+        start, spent = Start(space, scouted(target, size, rng, within(report, 0, 0.2))), 0.2
+    else:
+        rough = weighted_sample(target, size, rng, report=within(report, 0, 0.7))
+        start, spent = Start(space, with_peaks(rough, rng), prior_share=0.05), 0.7
+    return weighted_sample(target, 2 * size, rng, start, within(report, spent, 1 - spent))
+
+
+def scouted(target: Target, size: int, rng: np.random.Generator, report: Report) -> Mixture:
+    """Roughly the posterior: sampled with W frozen as it is over the prior, then as it is over that sample."""
+
+    def frozen(phi: Array) -> Target:
+        return replace(target, likelihood=FrozenLikelihood(target.likelihood, target.models, phi))
+
+    space = target.likelihood.unknowns
+    broad = weighted_sample(frozen(space.sample(8, rng)), size, rng, report=within(report, 0, 0.7))
+    start = Start(space, with_peaks(broad, rng), 0.05)
+    sharp = weighted_sample(frozen(broad.phi[broad.pick(8)]), 4 * size, rng, start, within(report, 0.7, 0.3))
+    return with_peaks(sharp, rng).blended(broad.mixture, 0.2)
 
 
 def with_peaks(particles: Particles, rng: np.random.Generator) -> Mixture:
@@ -46,10 +61,9 @@ def with_peaks(particles: Particles, rng: np.random.Generator) -> Mixture:
     for index in np.argsort(-log_mass):
         if log_mass[index] > -9 and len(kept) < MOST_PEAKS and (distances[kept, index] > 4).all():
             kept.append(index)
-    shares = np.append(mixture.shares, np.full(len(kept), 0.3 / max(len(kept), 1)))
-    return Mixture(
-        shares / shares.sum(), np.vstack([mixture.centres, centres[kept]]), np.vstack([mixture.factors, factors[kept]])
-    )
+    if not kept:
+        return mixture
+    return mixture.blended(Mixture(np.full(len(kept), 1 / len(kept)), centres[kept], factors[kept]), 0.23)
 
 
 def least_squares(particles: Particles, unit: Array) -> tuple[Array, Array]:

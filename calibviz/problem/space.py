@@ -200,5 +200,5 @@ class Space:
 
 def sobol(size: int, dimensions: int, rng: np.random.Generator) -> Array:
     """Scrambled Sobol' points strictly inside the unit cube."""
-    points = qmc.Sobol(dimensions, rng=rng).random_base2(int(np.ceil(np.log2(size))))
+    points = qmc.Sobol(dimensions, rng=rng).random_base2(int(np.ceil(np.log2(max(size, 1)))))
     return np.clip(points[:size], 1e-10, 1 - 1e-10)
