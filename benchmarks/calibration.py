@@ -7,17 +7,26 @@ import numpy as np
 from codes import UNSEEN
 
 import calibviz as cv
+from calibviz.inference.particles import Particles, Start, weighted_sample
 
 CASES = cv.examples.EXAMPLES | UNSEEN
 
 
-def judge(posterior: cv.Posterior, truth: np.ndarray) -> list[float]:
-    """The share of intervals that cover, and whether the truth is beyond a 10⁻⁴ tail, marginal or joint."""
-    sample = posterior.particles
+def tails(sample: Particles, truth: np.ndarray) -> tuple[np.ndarray, float]:
+    """The truth's rank in each marginal, and the smallest tail that holds it, marginal or joint."""
     rank = sample.weights @ (sample.phi < truth)
-    height = sample.log_density(posterior.unknowns.to_unit(truth[None]))[0]
-    lower = sample.weights @ (sample.pool(sample.log_densities) < height)
-    return [np.mean((rank > 0.025) & (rank < 0.975)), min(rank.min(), 1 - rank.max(), lower) < 1e-4]
+    height = sample.log_density(sample.target.likelihood.unknowns.to_unit(truth[None]))[0]
+    return rank, min(rank.min(), 1 - rank.max(), sample.weights @ (sample.pool(sample.log_densities) < height))
+
+
+def judge(posterior: cv.Posterior, truth: np.ndarray) -> list[float]:
+    """The share of intervals that cover, and whether the truth is beyond a 10⁻⁴ tail."""
+    sample = posterior.particles
+    rank, tail = tails(sample, truth)
+    if tail < 2e-3:  # a few hundred effective draws cannot tell this from 10⁻⁴, so draw many more
+        start = Start(posterior.unknowns, sample.mixture)
+        tail = tails(weighted_sample(sample.target, 30_000, np.random.default_rng(1), start), truth)[1]
+    return [np.mean((rank > 0.025) & (rank < 0.975)), tail < 1e-4]
 
 
 def trial(name: str, seed: int) -> list[float]:
