@@ -8,7 +8,7 @@ import numpy as np
 import calibviz as cv
 
 RULES = {name: {"criterion": name} for name in cv.CRITERIA if name != "mse"}  # it chooses as `variance` does
-FORMS = {"information with σ²I": {"uncertainty": False}, "information with W": {"uncertainty": True}}
+FORMS = {"information": {}, "information, σ²I": {"uncertainty": False}, "information, W": {"uncertainty": True}}
 RULES = FORMS | {name: rule for name, rule in RULES.items() if name != "information"}
 
 

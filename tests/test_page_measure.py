@@ -131,7 +131,7 @@ def test_the_emulator_is_judged_on_the_true_code():
     believed, code = score(page, "Yours"), Bench("oscillator", 0, 0, False)
     assert score(page, "On the true code") == code.score("linear", page.points) != believed
     assert len(page.study.runs) == 10
-    page.uncertainty.value = True
+    page.uncertainty.value = "All its error"
     assert score(settled(page), "Yours") < believed
 
 

@@ -192,3 +192,27 @@ def test_memory_for_20_points_among_2000_candidates():
     points, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", MEMORY]).split())
     assert points == 20
     assert kilobytes < 500_000
+
+
+def test_the_emulators_typical_error_counts_as_a_noise_that_neighbours_share():
+    study, x = truth.study("sine").copy(measurements=False), np.array([[0.9], [0.95]])
+    process, theta, rng = study.emulator.process_, np.linspace(5, 15, 400)[:, None], np.random.default_rng(0)
+    error = study.scorer().simulator.error.covariance(x)
+    anywhere = study.emulator.predict(study.problem.inputs.sample(2048, rng), return_std=True)[1]
+    assert error[0, 0] == pytest.approx(np.median(anywhere**2), rel=0.3) and 0 < error[0, 1] < error[0, 0]
+    law, means = stats.multivariate_normal(cov=error + 0.09 * np.eye(2)), process.mean(x, theta)
+    noise = law.rvs(4000, random_state=rng)
+    table = law.logpdf((np.repeat(means, 10, axis=0) + noise)[:, None] - means)
+    gain = law.logpdf(noise) - special.logsumexp(table, axis=1) + np.log(400)
+    assert study.score(x) == pytest.approx(gain.mean(), abs=0.05)
+    with pytest.raises(ValueError, match="uncertainty must be"):
+        study.score(x, uncertainty="some")
+
+
+def test_a_design_does_not_pile_up_on_an_effect_that_the_emulator_invents():
+    example, gains = cv.examples.oscillator, []
+    for seed in range(4):
+        study = truth.study(example, seed=seed).copy(measurements=False)
+        designs = [study.design(6, optimizer="greedy").points, example.design(n=6)]
+        gains.append(np.subtract(*study.scorer(exact=True).many(designs)))
+    assert np.mean(gains) > 0

@@ -30,7 +30,7 @@ class Plan:
     name: str
     seed: int
     runs: int  # of the emulator; with none, designs are scored on the code itself
-    uncertainty: bool
+    uncertainty: bool | str
     view: str
     criteria: tuple[str, ...]  # two when they are compared
     optimizer: str
@@ -48,7 +48,7 @@ class Plan:
         return self.truth if self.reveal else None
 
     def script(self, designs: dict[str, Points]) -> str:
-        options = f"uncertainty={self.uncertainty}" if self.runs else "exact=True"
+        options = f"uncertainty={self.uncertainty!r}" if self.runs else "exact=True"
         lines = [
             "import calibviz as cv",
             "from calibviz import figures",
@@ -89,7 +89,7 @@ class Bench:
     Every score uses the same draws as the searches, so that a curve, a click on it and the optimum agree.
     """
 
-    def __init__(self, name: str, seed: int, runs: int, uncertainty: bool) -> None:
+    def __init__(self, name: str, seed: int, runs: int, uncertainty: bool | str) -> None:
         self.example, self.seed = examples.get(name), seed
         self.problem = self.example.problem
         self.study = Study(self.problem, seed, progress=report)

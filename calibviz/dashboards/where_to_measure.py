@@ -20,6 +20,7 @@ from calibviz.figures.design import Surface
 from calibviz.physical import CRITERIA, OPTIMIZERS
 
 MOST_POINTS = 12
+UNCERTAINTIES: dict[str, bool | str] = {"Its typical error": "typical", "All its error": True, "None of it": False}
 HitTest = Callable[[Points], int | None]  # which of these points was clicked, if any
 HINTS = {
     PLACE: "Click to place a point, or click a point to remove it. Can you match the optimum?",
@@ -49,7 +50,7 @@ class WhereToMeasure(ExamplePage):
         self.show_optimum = ui.switch("Show the optimum")
         self.model = ui.toggle("Score designs on the", ["True code", "Emulator"])
         self.runs = ui.count("Runs of the code", 5, 120, 20, step=5)
-        self.uncertainty = ui.switch("Count its sd as noise")
+        self.uncertainty = ui.dropdown("Count as noise", list(UNCERTAINTIES))
         self.truth_box = controls.column()
         self.noise_button = ui.button("New noise", self.repeat_experiment)
         self.secret_button = ui.button("Secret truth", self.draw_secret_truth)
@@ -114,7 +115,7 @@ class WhereToMeasure(ExamplePage):
             name=self.example_name,
             seed=self.seed,
             runs=self.runs.value if emulated else 0,
-            uncertainty=emulated and self.uncertainty.value,
+            uncertainty=emulated and UNCERTAINTIES[self.uncertainty.value],
             view=view,
             criteria=(self.criterion.value, self.rival.value)[: 1 + (view == COMPARE)],
             optimizer=self.optimizer.value if view == SEARCH else OPTIMIZER,
@@ -162,8 +163,8 @@ class WhereToMeasure(ExamplePage):
 <p>{html.escape(self.example.description)} The code is $f = {self.example.formula}$.</p>{criteria}
 <p>Expectations are over the prior $\pi_0$ and the measurements $Y$ to come, with parameters in prior standard
 deviations. The Fisher information is $F = J^\top J / \sigma^2$, where $J$ holds the slopes in $\theta$ of the code, or
-of the emulator's mean $\mu$. Counting the emulator's covariance $S$ as noise turns $\sigma^2 I$ into
-$W = \sigma^2 I + S$.</p>"""
+of the emulator's mean $\mu$. Counting all the emulator's error as noise turns $\sigma^2 I$ into
+$W = \sigma^2 I + S$. Counting its typical error replaces $S$ by a smooth error of one size everywhere.</p>"""
 
     def python(self) -> str:
         return self._script

@@ -8,34 +8,36 @@ import numpy as np
 from scipy import special
 
 from calibviz.inference.particles import Particles
-from calibviz.problem import Array, Space, checks
+from calibviz.problem import Array, Space
 from calibviz.problem.space import sobol
 
 EVEN_NOISE = 6  # measurements whose noise is quasi-random together with θ
 
 
-@dataclass(frozen=True, eq=False)
 class Draws:
-    """N simulated truths with their noise, and K values of θ against which each experiment is weighed."""
+    """N simulated `truths` with their noise, and K `inner` values of θ against which each experiment is weighed."""
 
-    truths: Array  # (N, p)
-    noise: Array  # (N, most points), standard normal
-    inner: Array  # (K, p)
-
-    @classmethod
-    def make(cls, belief: Belief, outer: int, inner: int, rng: np.random.Generator) -> Draws:
+    def __init__(self, belief: Belief, outer: int, inner: int, rng: np.random.Generator) -> None:
         p = len(belief.space)
         u = sobol(outer, p + EVEN_NOISE, rng)
-        truths = belief.draw(u[:, :p])
-        rest = rng.standard_normal((outer, checks.LIMITS["design points"] - EVEN_NOISE))
-        noise = np.hstack([special.ndtri(u[:, p:]), rest])
-        # Noise that is exactly uncorrelated with θ and itself removes most of the sampling error.
-        columns = np.hstack([np.ones((outer, 1)), belief.standardized(truths)[0], noise[:, : outer // 8]])
-        q, r = np.linalg.qr(columns)
-        noise[:, : outer // 8] = (q * np.sign(r.diagonal()))[:, p + 1 :] * np.sqrt(outer)
+        self.truths = belief.draw(u[:, :p])
         # In one dimension the midpoint rule beats any scrambled sequence.
-        nodes = sobol(inner, p, rng) if p > 1 else (np.arange(inner)[:, None] + 0.5) / inner
-        return cls(truths, noise, belief.draw(nodes))
+        self.inner = belief.draw(sobol(inner, p, rng) if p > 1 else (np.arange(inner)[:, None] + 0.5) / inner)
+        self._known = np.hstack([np.ones((outer, 1)), belief.standardized(self.truths)[0]])
+        self._even, self._seed = special.ndtri(u[:, p:]), rng.integers(2**32)
+        self._noise: dict[int, Array] = {}
+
+    def noise(self, n: int) -> Array:
+        """Standard normal, shape (N, n). A point's noise does not depend on how many points follow it."""
+        if (width := 8 * -(-n // 8)) not in self._noise:
+            size, known = self._known.shape
+            rest = np.random.default_rng(self._seed).standard_normal((width - EVEN_NOISE, size)).T
+            noise = np.hstack([self._even, rest])
+            # Noise that is exactly uncorrelated with θ and itself removes most of the sampling error.
+            q, r = np.linalg.qr(np.hstack([self._known, noise[:, : size // 8]]))
+            noise[:, : size // 8] = (q * np.sign(r.diagonal()))[:, known:] * np.sqrt(size)
+            self._noise = {width: noise}
+        return self._noise[width][:, :n]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from scipy.optimize import differential_evolution
 from scipy.spatial.distance import cdist
 
 from calibviz.physical.criteria import CRITERIA, Criterion
-from calibviz.physical.experiments import SCREEN, SEARCH, Fidelity
 from calibviz.physical.scorer import Scorer, inserted
+from calibviz.physical.simulator import SCREEN, SEARCH, Fidelity
 from calibviz.problem import Array, checks
 from calibviz.problem.runtime import Report, chunks, one_thread
 from calibviz.problem.space import sobol

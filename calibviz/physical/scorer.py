@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from calibviz.physical.criteria import Criterion
-from calibviz.physical.experiments import FINAL, SEARCH, Experiments, Fidelity, Simulator
+from calibviz.physical.experiments import Experiments
+from calibviz.physical.simulator import FINAL, SEARCH, Fidelity, Simulator
 from calibviz.problem import Array, checks
 from calibviz.problem.runtime import Report, chunks, one_thread, silent
 

@@ -232,14 +232,15 @@ class Study:
         criterion: Any = "information",
         exact: bool = False,
         *,
-        uncertainty: bool = False,
+        uncertainty: bool | str = "typical",
         at: Any = None,
         noise: Any = None,
     ) -> physical.Scorer:
         """Scores designs, and whole surfaces of them, under the prior or the current posterior.
 
-        `uncertainty` counts the emulator's own error as noise (W instead of σ²I). `at` makes a Fisher criterion
-        local to one θ. `noise` is the sd of the planned measurements: a number, or a function of a point x.
+        `uncertainty` says how much of the emulator's own error counts as noise: its "typical" size, all of it (True,
+        giving W) or none (False, giving σ²I). `at` makes a Fisher criterion local to one θ. `noise` is the sd of the
+        planned measurements: a number, or a function of a point x.
         """
         criterion, beliefs, measurements = physical.as_criterion(criterion), self._beliefs, self._record.measurements
         with reporting(self.progress, "Preparing") as report:
