@@ -121,7 +121,10 @@ def test_a_class_with_a_token(tmp_path, new_tab):
         eventually(lambda: len(kernels(server)) == 1, "the closed tab's kernel to be reclaimed")
         assert second.press("Clear").sentence != opening
 
-        (kernel,) = kernels(server)
+        kernels(server)[0].kill()
+        second.page.get_by_text("lost its Python process").wait_for()
+
+        (kernel,) = eventually(lambda: kernels(server), "Jupyter to restart the kernel")
         folder = Path(kernel.cwd())
         second.page.close()
         assert server.stop(signal.SIGINT) == 0

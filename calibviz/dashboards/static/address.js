@@ -1,5 +1,19 @@
 const KEYS = ["page", "example", "seed"];
 
+// Without its kernel a page would look alive and answer nothing.
+function reportLoss(kernel, el) {
+  const notice = Object.assign(document.createElement("div"), { className: "cv-alert cv-lost", role: "alert" });
+  notice.textContent = "This page has lost its Python process. Reload it to start again.";
+  let died = false;
+  function check() {
+    died ||= ["dead", "restarting", "autorestarting"].includes(kernel.status);
+    if (died || kernel.connectionStatus !== "connected") el.closest(".cv-shell")?.prepend(notice);
+    else notice.remove();
+  }
+  kernel.statusChanged.connect(check);
+  kernel.connectionStatusChanged.connect(check);
+}
+
 async function render({ model, el }) {
   const { channel, assets } = await connect(model);
   const served = "voila" in document.body.dataset; // in a notebook, the address bar is not ours
@@ -38,6 +52,7 @@ async function render({ model, el }) {
     window.addEventListener("popstate", followAddress, { signal: stopped.signal });
     channel.on("change:value", record);
     followAddress();
+    reportLoss(model.widget_manager.kernel, el);
   } else if (!channel.get("value")) channel.send({}, {});
   loadPlotly(assets); // while the kernel builds the page
   return () => {

@@ -21,6 +21,16 @@ function spacePanels({ grid, meta }, width, height) {
   grid.ygap = share(meta.gap_pixels[1], grid.rows, height - 100);
 }
 
+// plotly would cut a title that is too long for a narrow chart. Shrink it instead.
+const ruler = new OffscreenCanvas(1, 1).getContext("2d");
+function fitTitle({ title, template }, width) {
+  const { font, title: style } = template?.layout ?? {};
+  if (!title?.text || !style?.font?.size) return;
+  ruler.font = `${style.font.weight ?? 400} ${style.font.size}px ${font?.family ?? "sans-serif"}`;
+  const room = (width - 24) / ruler.measureText(title.text).width;
+  if (room < 1) title.font = { ...title.font, size: Math.max(10, style.font.size * room) };
+}
+
 // A first drawing is slow, so charts queue for it, and each is painted before the next begins.
 function takeTurn() {
   const painted = (resume) => requestAnimationFrame(() => setTimeout(resume));
@@ -151,6 +161,7 @@ async function render({ model, el }) {
         if (!json || !width || !height) continue;
         const { data, layout } = JSON.parse(json, dark ? darken(assets.dark) : undefined);
         spacePanels(layout, width, height);
+        fitTitle(layout, width);
         await Plotly.react(plot, data, { dragmode: false, ...layout, width, height }, CONFIG);
         el.dataset.draws = Number(el.dataset.draws ?? 0) + 1;
         await new Promise((resume) => setTimeout(resume)); // let waiting messages in
