@@ -18,6 +18,7 @@ from calibviz.numerical.strategies import as_strategy
 from calibviz.physical import as_criterion
 from calibviz.problem import Array, Problem, checks
 from calibviz.problem.runtime import Progress, reporting
+from calibviz.study.execution import submit
 from calibviz.study.study import Study
 
 STANDARD = "standard"  # equal spacing for one control, a Latin hypercube for more
@@ -132,7 +133,7 @@ def compare(
     the share of 95% intervals that hold the truth (`coverage`), and the CPU `seconds` spent in step 4.
     """
     planned, rows = trials(problem, *arguments, **options), []
-    futures = [executor.submit(trial) for trial in planned] if executor else []
+    futures = [submit(executor, trial) for trial in planned] if executor else []
     with reporting(progress, "Comparing") as report:
         try:
             for done, _ in enumerate(as_completed(futures), 1):

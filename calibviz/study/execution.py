@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
@@ -16,6 +16,7 @@ from calibviz.problem.problem import WrongShapeError, one_number
 from calibviz.problem.runtime import Report
 from calibviz.study.record import DONE, QUEUED, Record, Run
 
+Result = TypeVar("Result")
 Outcome = float | Exception
 FIRST_FEW = 5  # if this many runs fail before any succeeds, the code is broken rather than fragile
 
@@ -37,11 +38,11 @@ def workers(executor: Executor | None) -> int:
     return 1 if executor is None else getattr(executor, "_max_workers", 8)
 
 
-def submit(executor: Any, call: Callable[[], Outcome]) -> Future[Outcome]:
+def submit(executor: Any, call: Callable[[], Result]) -> Future[Result]:
     """Dask's own futures wait for ever if a result is lost with its worker, so there we ask its client instead."""
     if not type(executor).__module__.startswith("distributed."):
         return executor.submit(call)
-    task, future = executor._client.submit(call, **executor._kwargs), Future[Outcome]()
+    task, future = executor._client.submit(call, **executor._kwargs), Future[Result]()
 
     def relay(_: Any) -> None:
         if future.set_running_or_notify_cancel():

@@ -30,6 +30,7 @@ class Planner:
         self.record = record
         self._mixtures: dict[Step, Mixture] = {}  # only a cache: a step's sample can be made again
         self._safety: tuple[tuple, Safety | None] = ((), None)
+        self._trained: tuple[list[int], Training] | None = None
         self._previewed: tuple[tuple, Replay] | None = None
 
     def inherit(self, other: Planner) -> None:
@@ -80,9 +81,13 @@ class Planner:
         return [index for index in self.record.having(status) if index < run and index not in waiting]
 
     def _training(self, done: list[int]) -> Training:
-        return Training(
-            self.record.settings, self.record.inputs(done), self.record.results(done), self.record.problem.inputs
-        )
+        record = self.record
+        if self._trained is None or self._trained[0] != done:
+            self._trained = (
+                done,
+                Training(record.settings, record.inputs(done), record.results(done), record.problem.inputs),
+            )
+        return self._trained[1]
 
     def _refit(self, training: Training, report: Report) -> Kernel:
         """A short climb from the last step's kernel; a full search whenever the runs have grown by a third."""
@@ -127,10 +132,8 @@ class Planner:
         state = (strategy, tuple(record.runs), len(record.measurements))
         if self._previewed is None or self._previewed[0] != state:
             with one_thread():
-                kernel, waiting = (
-                    self._refit(self._training(record.having(DONE)), report),
-                    tuple(record.having(ASKED, QUEUED)),
-                )
+                kernel = self._refit(self._training(record.having(DONE)), report)
+                waiting = tuple(record.having(ASKED, QUEUED))
                 blank = Step(strategy.name, np.empty(0), np.empty(0), len(record.runs), waiting, state[2], kernel)
                 played = self.replay(len(record.steps), blank, strategy)
             step = replace(blank, x=played.choice.x, theta=played.choice.theta)
