@@ -46,8 +46,6 @@ def timings(d: int, p: int, runs: int, points: int, measurements: int) -> dict[s
         "`save`, `load`": lambda: (study.save(path), cv.Study.load(path)),
     }
     kept: list[cv.Posterior] = []
-    if runs * points > 100_000:  # it would take many minutes
-        del calls["MCMC, on top of that"]
     seconds = {name: common.cpu_seconds(call)[0] for name, call in calls.items()}
     return seconds | {"Peak memory so far, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
@@ -55,6 +53,5 @@ def timings(d: int, p: int, runs: int, points: int, measurements: int) -> dict[s
 if __name__ == "__main__":
     columns = {name: timings(*SIZES[name]) for name in common.options(__doc__, 1, SIZES).only}
     common.header("Call", *columns)
-    for call in max(columns.values(), key=len):
-        values = [column.get(call) for column in columns.values()]
-        common.row([call, *("not run" if v is None else f"{v:.{2 if v < 10 else 0}f}" for v in values)])
+    for call in next(iter(columns.values())):
+        common.row([call, *(f"{column[call]:.{2 if column[call] < 10 else 0}f}" for column in columns.values())])

@@ -26,6 +26,7 @@ def main() -> None:
         common.row([f"`{strategy}`", *(f"{column[strategy]:.3f}" for column in medians.values())])
     # The figure draws a panel for each value of `design`.
     figure = cv.figures.comparison(pd.concat(table.assign(design=name) for name, table in tables.items()))
+    figure.for_each_annotation(lambda title: title.update(text=title.text.removesuffix(" design")))
     common.photograph(figure, common.ROOT / "docs" / "images" / "strategies.png")
 
 
