@@ -8,6 +8,9 @@ import common
 import numpy as np
 
 import calibviz as cv
+from calibviz.dashboards.your_problem import YourProblem
+from calibviz.dashboards.yours import edits
+from calibviz.files import read_table, write_table
 
 # controls, parameters, runs, distinct points, measurements
 SIZES = {
@@ -20,6 +23,16 @@ SIZES = {
 
 def code(x, theta):
     return sum(t * np.cos((1 + j / 2) * x[j % len(x)] + 0.5 * theta[j - 1] + j) for j, t in enumerate(theta))
+
+
+def browse(study: cv.Study) -> None:
+    """Open a saved study on the page Your problem, and look at its runs and measurements."""
+    page = YourProblem(study.problem)
+    page.edit(edits.reopened("study.json", study.to_json().encode(), study.problem))
+    page.wait()
+    page.step.value = page.measurements
+    page.wait()
+    assert page.error is None
 
 
 def timings(d: int, p: int, runs: int, points: int, measurements: int) -> dict[str, float]:
@@ -43,6 +56,9 @@ def timings(d: int, p: int, runs: int, points: int, measurements: int) -> dict[s
         "`summary`": lambda: kept[0].summary(),
         "`predict`, 50 points": lambda: kept[0].predict(problem.standard_design(50, rng)),
         "`figures.corner`": lambda: cv.figures.corner(kept[0]),
+        "`figures.fit`": lambda: cv.figures.fit(kept[0]),
+        "`write_table`, `read_table`": lambda: read_table(write_table(study.measurements), [*controls, "y"]),
+        "Your problem: Open, and two tabs": lambda: browse(study),
         "`save`, `load`": lambda: (study.save(path), cv.Study.load(path)),
     }
     kept: list[cv.Posterior] = []
