@@ -210,7 +210,7 @@ def test_in_a_browser(open_page):
     assert not np.isin(tab.press("New noise").trace("Designs", "Yours")["y"], first).any()
     tab.assert_fits()
 
-    tab.set("Score designs on the", "Emulator").set("Count its sd as noise", True, wait=False)
+    tab.set("Score designs on the", "Emulator").set("Count as noise", "All its error", wait=False)
     tab.set("Points in a design", 12, wait=False).press("Cancel")
     assert tab.page.get_by_role("button", name="Compute again").is_visible()
     assert "The posterior sd" in tab.set("Points in a design", 2).sentence

@@ -8,12 +8,12 @@ import numpy as np
 
 from calibviz.dashboards.jobs import Job
 from calibviz.examples import Example
+from calibviz.figures.comparison import BASELINE
 from calibviz.figures.scenes import Backdrop, Outline, Pick, Scene, Scores, Snapshot
 from calibviz.problem import Array
 from calibviz.study import Study
 
 ENSEMBLE = 4  # half the default, so that Play keeps its pace
-BASELINE = "space-filling"
 _STOPS = 5  # at which the baseline is measured
 _KEPT = 256  # steps in memory: four times the largest budget
 

@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 
 from calibviz.dashboards.places import named
 from calibviz.dashboards.planning import COMPARE, EXPERIMENT, PLACE, SEARCH, Bench, Plan, Points, as_points
+from calibviz.dashboards.text import counted
 from calibviz.figures import design, outcomes, theme
 from calibviz.figures.design import BEST, OPTIMUM, RANDOM, YOURS, Surface
 from calibviz.physical import CRITERIA, Design
@@ -52,7 +53,7 @@ def place(plan: Plan, bench: Bench, code: Bench) -> Iterator[Part]:
     words = ""
     if not bench.searched(name, plan.size):
         words = f"You score {_number(bench.score(name, points))}. " if points else ""
-        words += f"Searching for the best design of {_count(plan.size, 'point')}…"
+        words += f"Searching for the best design of {counted(plan.size, 'point')}…"
     yield Part(figures, {"Next point": surface}, words)
     yield _scoreboard(plan, bench, code)
     if curve:
@@ -70,7 +71,7 @@ def _scoreboard(plan: Plan, bench: Bench, code: Bench) -> Part:
         for each in (bench, code)
     )
     sign = 1 if CRITERIA[name].maximize else -1
-    words = f"With {_count(size, 'point')}, the optimum scores {_number(scores[OPTIMUM])}. "
+    words = f"With {counted(size, 'point')}, the optimum scores {_number(scores[OPTIMUM])}. "
     words += f"{naive.name} scores {_number(scores[naive])}. "
     yours, optimum = scores[YOURS], scores[OPTIMUM]
     if len(points) < size:
@@ -85,7 +86,7 @@ def _scoreboard(plan: Plan, bench: Bench, code: Bench) -> Part:
         words += f" On the true code, that optimum gets {_number(true[OPTIMUM])} where {best} is possible."
     elif len(points) < size:
         words += f" The best next point is {named(bench.problem.controls, bench.surface(name, points).best)}."
-    title = f"Designs of {_count(size, 'point')}: {'higher' if sign > 0 else 'lower'} is better"
+    title = f"Designs of {counted(size, 'point')}: {'higher' if sign > 0 else 'lower'} is better"
     figure = design.design_scores(CRITERIA[name], scores, exact=None if bench.exact else true, title=title)
     listed = {style.name: rows for style, rows in designs.items() if rows}
     return Part({"Scores": figure}, words=words, study=bench.study.copy(), designs=listed)
@@ -211,10 +212,6 @@ VIEWS: dict[str, Callable[[Plan, Bench, Bench], Iterator[Part]]] = {
 
 def _label(surface: Surface, name: str) -> str:
     return name if surface.criterion.name == name else f"{surface.criterion.name}, while F is singular"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _number(score: Any) -> str:

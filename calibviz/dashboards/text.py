@@ -17,6 +17,10 @@ def sentence(text: str) -> str:
     return "".join(f"<b>{part}</b>" if index % 2 else part for index, part in enumerate(parts))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def label(text: str) -> str:
     """A control's label. Widgets typeset TeX in labels, so its delimiters are disarmed."""
     return text.replace("$", "＄").replace("\\", "\\\N{WORD JOINER}")

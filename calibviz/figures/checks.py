@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 from scipy import stats
 
 from calibviz.emulator import Emulator
-from calibviz.figures import theme
+from calibviz.figures import marks, theme
 from calibviz.figures.densities import style_of
 from calibviz.inference.posterior import Posterior
 
@@ -23,10 +23,7 @@ def chains(posterior: Posterior, *, walkers: int = 8, title: str = "") -> go.Fig
     traces, panels = [], []
     for j, name in enumerate(names):
         on, drawn = theme.on_panel(j), paths[steps, :, j].T
-        others = np.column_stack([drawn[1:], np.full(len(drawn) - 1, np.nan)]).ravel()
-        thin = {"line": {"width": 0.8, "dash": "solid"}, "opacity": 0.3, "hoverinfo": "skip"}
-        across = np.tile(np.append(steps, np.nan), len(drawn) - 1)
-        traces.append(style.line(across, others, name="Other walkers", **thin, **on))
+        traces.append(marks.bundle(style, steps, drawn[1:], name="Other walkers", opacity=0.3, **on))
         traces.append(style.line(steps, drawn[0], name="One walker", line={"width": 1.5, "dash": "solid"}, **on))
         bottom = j >= len(names) - columns
         panels.append((theme.axis("step" if bottom else ""), theme.axis(posterior.problem.label(name))))

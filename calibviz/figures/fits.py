@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
-from calibviz.figures import theme
+from calibviz.figures import marks, theme
 from calibviz.figures.densities import style_of, variable_axis
 from calibviz.figures.theme import Spec, Style
 from calibviz.inference.posterior import Posterior
@@ -105,13 +105,10 @@ def _measurements(x: Array, y: Array) -> Spec:
 
 
 def _spaghetti(posterior: Posterior, style: Style, x: Array, values: Array, count: int) -> Spec:
-    """One trace for all the curves, broken by NaN: traces are what costs time in a browser."""
+    """The model at evenly spread draws of θ."""
     ordered = posterior.samples[np.argsort(posterior.samples[:, 0])]
     draws = ordered[((np.arange(count) + 0.5) / count * len(ordered)).astype(int)]
-    means = posterior.model.mean(x, draws)
-    broken = np.column_stack([means, np.full(count, np.nan)]).ravel()
-    look = {"line": {"width": 0.8, "dash": "solid"}, "opacity": 0.4, "hoverinfo": "skip", "showlegend": False}
-    return style.line(np.tile(np.append(values, np.nan), count), broken, name="Draws", **look)
+    return marks.bundle(style, values, posterior.model.mean(x, draws), name="Draws", opacity=0.4, showlegend=False)
 
 
 def _at_measurements(posterior: Posterior) -> Array:

@@ -19,7 +19,7 @@ def horizontal(style: Style, y: float, panel: int = 0, **changes: Any) -> Spec:
 
 def bundle(style: Style, x: ArrayLike, curves: Array, **changes: Any) -> Spec:
     """Thin curves (count, len(x)) as one trace, broken by NaN: traces are what costs time in a browser."""
-    broken = np.column_stack([curves, np.full(len(curves), np.nan)]).ravel().astype(np.float32)
+    broken = np.column_stack([curves, np.full(len(curves), np.nan)]).ravel()
     look = {"line": {"width": 0.8, "dash": "solid"}, "opacity": 0.5, "hoverinfo": "skip"}
     return style.line(np.tile(np.append(x, np.nan), len(curves)), broken, **theme.merged(look, changes))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibviz.dashboards.jobs import report
+from calibviz.dashboards.text import counted
 from calibviz.files import read_table
 from calibviz.problem import Problem
 from calibviz.problem.formula import Formula
@@ -20,10 +21,6 @@ _ROUNDING = 0.01  # of the output's spread: by this much a run from a spreadshee
 class Edit(NamedTuple):
     study: Study
     news: str
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def runs_with(study: Study, *statuses: str) -> pd.DataFrame:

@@ -5,8 +5,9 @@ from functools import partial
 import pandas as pd
 
 from calibviz.dashboards import controls
+from calibviz.dashboards.text import counted
 from calibviz.dashboards.yours import edits, samples
-from calibviz.dashboards.yours.edits import Edit, counted
+from calibviz.dashboards.yours.edits import Edit
 from calibviz.dashboards.yours.step import TABLE_FILES, Painter, Picture, Step, in_a_list, listing, scrolling
 from calibviz.dashboards.yours.view import View
 from calibviz.figures import records, theme

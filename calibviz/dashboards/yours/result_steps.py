@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from calibviz import figures, report
 from calibviz.dashboards import controls, text
-from calibviz.dashboards.yours.edits import counted
+from calibviz.dashboards.text import counted
 from calibviz.dashboards.yours.step import Painter, Picture, Step, remark
 from calibviz.dashboards.yours.view import View
 from calibviz.figures import theme

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
-from calibviz.dashboards.yours.edits import counted, runs_with
+from calibviz.dashboards.text import counted
+from calibviz.dashboards.yours.edits import runs_with
 from calibviz.inference.posterior import Posterior
 from calibviz.problem.formula import Formula
 from calibviz.study import Study

@@ -10,7 +10,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from calibviz.dashboards.jobs import Job, report
-from calibviz.dashboards.yours.edits import Edit, counted, runs_with
+from calibviz.dashboards.text import counted
+from calibviz.dashboards.yours.edits import Edit, runs_with
 from calibviz.problem.formula import Formula
 from calibviz.study import Study
 from calibviz.study.record import DONE, FAILED
