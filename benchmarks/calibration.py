@@ -29,17 +29,23 @@ def judge(posterior: cv.Posterior, truth: np.ndarray) -> list[float]:
     return [np.mean((rank > 0.025) & (rank < 0.975)), tail < 1e-4]
 
 
-def trial(name: str, seed: int) -> list[float]:
+def observed(name: str, seed: int) -> tuple[cv.Study, np.ndarray]:
+    """A study that is ready for step 4, and its truth."""
     example = CASES[name]
     truth = example.problem.parameters.latin_hypercube(1, np.random.default_rng([seed, 7]))[0]
     study, x = cv.Study(example.problem, seed, progress=False), example.design(seed)
     study.explore(example.initial)
     study.observe(x, example.simulate(x, seed, truth=truth))
+    return study, truth
+
+
+def trial(name: str, seed: int) -> list[float]:
+    study, truth = observed(name, seed)
     results = judge(study.posterior(mcmc=False), truth)
     plug_in = study.copy()
     plug_in.ensemble = 1
     results += judge(plug_in.posterior(mcmc=False), truth)
-    study.refine(example.acquired)
+    study.refine(CASES[name].acquired)
     posterior, exact = study.posterior(mcmc=False), study.posterior(exact=True, mcmc=False)
     return [*results, *judge(posterior, truth), judge(exact, truth)[0], posterior.distance(exact)]
 
