@@ -1,6 +1,6 @@
 """Charts in a real browser: ours against stock FigureWidgets, then the served pages' response times.
 
-Run `python benchmarks/browser.py` on an idle machine. It needs Chromium, and takes under two minutes.
+Run `python benchmarks/browser.py` on an idle machine. It needs Chromium, and takes about four minutes.
 """
 
 import argparse
@@ -103,6 +103,7 @@ def four_charts(browser: Browser, url: str) -> list[float]:
         redraws.append(seconds(tab, f"probe.drawn['Step {step} × 4'] - probe.acted"))
         time.sleep(0.3)
     tab.close()
+    time.sleep(2)  # so that the next page does not share the machine with this one's shutdown
     return [megabytes, first, everything, median(redraws[:3]), median(redraws[3:])]
 
 
@@ -172,7 +173,7 @@ def served_pages(browser: Browser) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=7)
     repeats = parser.parse_args().repeats
     with sync_playwright() as playwright:
         browser = launch_chromium(playwright) or sys.exit("Install Chromium, and put it on the PATH.")

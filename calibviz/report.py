@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 import plotly.graph_objects as go
-from plotly.offline import get_plotlyjs
 
 from calibviz import __version__, figures
 from calibviz.figures import theme
+from calibviz.figures.bundle import plotly_js
 from calibviz.inference.posterior import Posterior
 from calibviz.problem import Problem
 from calibviz.problem.formula import Formula
@@ -65,7 +65,7 @@ def html(study: Study, *, exact: bool = False, title: str = "") -> str:
     return f"""{_OPENING}
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>{title}</title><style>{_STYLE}</style><script>{get_plotlyjs()}</script></head>
+<title>{title}</title><style>{_STYLE}</style><script>{plotly_js()}</script></head>
 <body><h1>{title}</h1>
 <p>From {len(measurements):,} measurements of {escape(problem.label(problem.output))} and {source}.</p>
 {results}

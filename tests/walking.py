@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from browsing import PATIENCE
 
 from calibviz.dashboards.chart import Chart, Click
+from calibviz.figures.bundle import TRACES
 
 
 def settled(page):
@@ -21,7 +22,8 @@ def settled(page):
 
 def assert_valid(figure):
     """Figures are built unchecked, for speed; plotly's own validation catches a misspelt key."""
-    go.Figure(json.loads(figure.to_json()))
+    checked = go.Figure(json.loads(figure.to_json()))
+    assert {trace.type for trace in checked.data} <= set(TRACES)
 
 
 def trace(chart, name):

@@ -1,7 +1,6 @@
 """The base of the widgets that have JavaScript of their own, and the assets that they share."""
 
 import gzip
-import re
 from importlib.resources import files
 from typing import Any
 
@@ -10,6 +9,7 @@ import ipywidgets
 import traitlets
 
 from calibviz.figures import theme
+from calibviz.figures.bundle import plotly_js
 
 
 def static(name: str) -> str:
@@ -32,21 +32,11 @@ class Channel(ipywidgets.Widget):
 _assets: Channel | None = None
 
 
-def _quick_to_parse(bundle: bytes) -> bytes:
-    """plotly.js sits inside two arrow functions, and Chromium reads all 5 MB again to enter each.
-
-    A `function` in brackets is compiled at first sight. A bundle with another wrapper is left as it is.
-    """
-    wrapper = rb'this, \(\) => \{(\s*"use strict";var Plotly=)\(\(\)=>\{(.*)\}\)\);\s*\Z'
-    return re.sub(wrapper, rb"this, (function(){\1(function(){\2})));", bundle, count=1, flags=re.DOTALL)
-
-
 def assets() -> Channel:
     """plotly.js, compressed, and the style sheet: one copy for all the widgets of a kernel."""
     global _assets
     if _assets is None or _assets.comm is None:
-        script = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-        plotly = gzip.compress(_quick_to_parse(script), compresslevel=5)
+        plotly = gzip.compress(plotly_js().encode(), compresslevel=5)
         _assets = Channel(value={"plotly": plotly, "css": static("style.css"), "dark": theme.DARK})
     return _assets
 

@@ -10,9 +10,9 @@ from string import Template
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 from plotly.io.json import to_json_plotly
-from plotly.offline import get_plotlyjs
 
 from calibviz.figures import steps
+from calibviz.figures.bundle import plotly_js
 from calibviz.figures.scenes import Backdrop, Outline, Scene, Scores, Snapshot
 from calibviz.inference.posterior import Posterior
 from calibviz.problem.runtime import reporting
@@ -63,7 +63,7 @@ def document(scenes: Iterable[Scene], title: str) -> str:
         slides.append({"words": scene.caption, "charts": [figures.setdefault(each, len(figures)) for each in drawn]})
     # plotly's JSON escapes <, > and /, so no name can close the script that holds it.
     return Template((files(__package__) / "slides.html").read_text(encoding="utf-8")).substitute(
-        title=html.escape(title), plotly=get_plotlyjs(), figures=f"[{','.join(figures)}]", slides=to_json_plotly(slides)
+        title=html.escape(title), plotly=plotly_js(), figures=f"[{','.join(figures)}]", slides=to_json_plotly(slides)
     )
 
 

@@ -102,7 +102,9 @@ class Style:
 
     def heatmap(self, x: ArrayLike, y: ArrayLike, z: ArrayLike, **changes: Any) -> Spec:
         """z, of shape (len(y), len(x)), from transparent to this colour."""
-        look = {"z": np.asarray(z), "colorscale": self.scale, "zsmooth": "best", "showscale": False}
+        # "fast" leaves the smoothing to the browser, which is far quicker, but plotly allows it on even grids only.
+        even = all(np.allclose(gaps, gaps[:1], atol=0) for gaps in (np.diff(x), np.diff(y)))
+        look = {"z": np.asarray(z), "colorscale": self.scale, "zsmooth": "fast" if even else "best", "showscale": False}
         return self._trace("heatmap", x, y, look, changes)
 
     def vertical(self, x: float, panel: int = 0, **changes: Any) -> Spec:
@@ -202,6 +204,7 @@ _AXIS = {
     "ticks": "outside",
     "ticklen": 3,
     "automargin": True,
+    "ticklabeloverflow": "allow",  # the margins make room, so plotly need not measure each label again
     "exponentformat": "power",
     "tickfont": {"size": 12, "color": MUTED},
     "title": {"font": {"size": 13}, "standoff": 6},
