@@ -4,12 +4,12 @@ from functools import partial
 
 import common
 import numpy as np
-from codes import UNSEEN
+from codes import PLATEAUS, UNSEEN
 
 import calibviz as cv
 from calibviz.inference.particles import Particles, Start, weighted_sample
 
-CASES = cv.examples.EXAMPLES | UNSEEN
+CASES = cv.examples.EXAMPLES | UNSEEN | {PLATEAUS.name: PLATEAUS}
 
 
 def tails(sample: Particles, truth: np.ndarray) -> tuple[np.ndarray, float]:

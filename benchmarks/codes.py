@@ -1,4 +1,4 @@
-"""Four awkward codes that played no part in choosing the defaults. Each gets 10 + 10 runs an input."""
+"""Awkward codes. Each gets 10 + 10 runs an input. Those in UNSEEN played no part in choosing the defaults."""
 
 import numpy as np
 
@@ -27,6 +27,11 @@ def power_law(x, theta):
     return theta[0] * x[0] ** theta[1]
 
 
+def gompertz(x, theta):
+    """A moving front between two plateaus, each flat to many digits. Its budget is too small to resolve it."""
+    return 3 * np.exp(-np.exp(-theta[1] * (x[0] - theta[0])))
+
+
 def _example(name, code, control, parameters, noise, n_points):
     problem = cv.Problem(code, {"x": control}, dict(zip("abcde", parameters, strict=False)), noise, vectorized=True)
     runs = 10 * len(problem.inputs)
@@ -44,3 +49,4 @@ UNSEEN = {
         _example("five decades", power_law, (1, 30), [(0.5, 2), (1, 3)], 5.0, 8),
     )
 }
+PLATEAUS = _example("two plateaus", gompertz, (0, 10), [(2, 8), (1, 5)], 0.06, 14)

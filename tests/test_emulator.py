@@ -73,6 +73,42 @@ def test_analytic_gradient(options):
     np.testing.assert_allclose(posterior.cost(vector, name)[1], numerical, atol=2e-3)
 
 
+def front(seed):
+    """Runs of a code that is flat to many digits on both sides of a moving front."""
+    rows = np.random.default_rng(seed).random((30, 2))
+    return rows, np.exp(-np.exp(-25 * (rows[:, 0] - 0.2 - 0.6 * rows[:, 1])))
+
+
+@pytest.mark.parametrize("growing", [False, True])  # a large variance and a small one: the penalty's two branches
+def test_analytic_gradient_where_the_amplitude_is_penalised(growing):
+    rows, y = front(0)
+    y = np.exp(9 * rows[:, 0]) * np.sin(9 * rows[:, 1]) if growing else y
+    posterior = cv.Emulator().fit(rows, y).training_.posterior
+    vector = posterior.starts()[-1]
+    vector[-5] = 11  # the first input's tilt
+    numerical = optimize.approx_fprime(vector, lambda v: posterior.cost(v, "gaussian")[0], 1e-6)
+    np.testing.assert_allclose(posterior.cost(vector, "gaussian")[1], numerical, atol=5e-3)
+
+
+def test_a_plateau_does_not_make_the_emulator_wild_elsewhere():
+    new = np.random.default_rng(99).random((200, 2))
+    widest = [cv.Emulator().fit(*front(seed)).predict(new, return_std=True)[1].max() for seed in range(8)]
+    assert max(widest) < 10  # the code stays between 0 and 1; without the penalty this passes 2,000
+
+
+def test_doubt_fades_with_runs_at_measured_points_only_once_the_posterior_is_resolved():
+    rows, y = runs()
+    emulator = cv.Emulator("matern52", length_scales=0.5).fit(rows, y)
+
+    def largest_doubt(x, error):
+        members, _ = emulator.ensemble(8, np.random.default_rng(0), x, error=error)
+        return max(member.variance for member in members) / emulator.variance_
+
+    untested = largest_doubt(None, 0)
+    assert largest_doubt(rows[:, :1], 1) == pytest.approx(untested)
+    assert 1 < largest_doubt(rows[:, :1], 0) < largest_doubt(rows[:, :1], 0.5) < untested / 10
+
+
 def test_is_a_scikit_learn_regressor():
     emulator = clone(cv.Emulator("matern52", "linear"))
     assert emulator.get_params()["trend"] == "linear"

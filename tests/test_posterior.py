@@ -5,7 +5,7 @@ from scipy import special, stats
 from truth import exact_masses, grid, linear_posterior, masses, observed, polynomial, total_variation
 
 import calibviz as cv
-from calibviz.inference import mcmc, peaks
+from calibviz.inference import likelihood, mcmc, peaks
 
 LINE = cv.examples.line
 
@@ -249,3 +249,13 @@ def test_chains_over_emulators_that_disagree_match_quadrature(name, costly, monk
     mass = target.shares @ special.softmax(target.log_densities(unit), axis=1)
     drawn = np.histogram(posterior.unknowns.to_unit(posterior.samples), 40, (0, 1))[0] / len(posterior.samples)
     assert np.abs(drawn - mass.reshape(40, -1).sum(axis=1)).sum() / 2 < 0.04
+
+
+@pytest.mark.parametrize("variance", [0.0, -40.0])
+def test_a_variance_lost_to_rounding_spoils_only_its_own_theta(variance):
+    """As happens when the outputs are a million times the noise."""
+    healthy, spoilt = np.array([[1e6, 5.0], [5.0, 4.0]]), np.array([[1e6, 5.0], [5.0, variance]])
+    residual = np.array([30.0, 1.0])
+    misfit, log_det = likelihood.gaussian_terms(np.array([residual, residual]), np.array([healthy, spoilt]))
+    assert np.isfinite([misfit, log_det]).all()
+    assert misfit[0] == pytest.approx(residual @ np.linalg.solve(healthy, residual))

@@ -98,15 +98,16 @@ class Emulator(RegressorMixin, BaseEstimator):
         return pd.DataFrame({"y": y, "mean": mean, "sd": sd, "z": (y - mean) / sd})
 
     def ensemble(
-        self, size: int, rng: np.random.Generator, x: Array | None = None, report: Report = silent
+        self, size: int, rng: np.random.Generator, x: Array | None = None, report: Report = silent, error: float = 0.0
     ) -> tuple[list[Process], Array]:
         """Processes with kernels, trends and variances drawn from what the runs leave open, and their shares.
 
         The runs measure the variance on average, but a posterior depends on it near the measured points `x`, where
-        the code may be wilder. So only runs made at those points count as evidence for it.
+        the code may be wilder. So only runs made at those points count as evidence for it. They count for little
+        while the fitted process leaves a large `error` (0 to 1) in the posterior: they may be in the wrong place.
         """
         check_is_fitted(self)
-        tested = 0 if x is None else self.training_.tested(x)
+        tested = 0 if x is None else self.training_.tested(x) * (1 - error) ** 2
         # Ever thinner slices of the variance's distribution, so that a few members reach far into its tail.
         edges = np.linspace(1, 0, size + 1) ** 2
         doubts = (DOUBT * DOUBT_RUNS + tested) / stats.chi2.ppf((edges[:-1] + edges[1:]) / 2, DOUBT_RUNS + tested)

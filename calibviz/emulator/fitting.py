@@ -20,6 +20,7 @@ LOG_ODDS = [(-7.0, 3.0, -25, 12), (-7.0, 3.0, -12, 25), (0.0, 3.0, -12, 25)]  # 
 TILT = (0.0, 1.0, -12, 12)
 BEND = (0.0, 0.7, -8, 8)
 LOG_NUGGET = (np.log(JITTER), 8.0, np.log(JITTER), np.log(0.1))
+FREE_RISE = 2.0  # a log amplitude up to this is never penalised
 ROUGHNESS_COST = 2.5  # nats a run: a warier kernel may predict the runs about twelve times less precisely
 
 
@@ -86,7 +87,8 @@ class KernelPosterior:
         return regress(kernel(self.u, self.u), kernel.nugget, self.basis, self.y)
 
     def warier(self, kernel: Kernel, share: float) -> Kernel:
-        """The kernel roughened by this share, or by less if the runs show that the code is far smoother."""
+        """The kernel flattened and roughened by this share; roughened less if the runs are far smoother."""
+        kernel = replace(kernel, tilts=kernel.tilts * (1 - share))
         least = self.regress(kernel).log_evidence - ROUGHNESS_COST * len(self.y)
         trials = (kernel.roughened(share * 0.1**tries) for tries in range(6))
         return next((trial for trial in trials if self.regress(trial).log_evidence >= least), kernel)
@@ -110,9 +112,15 @@ class KernelPosterior:
             evidence += fit.freedom / 2 * np.log(fit.misfit) - fit.misfit / (2 * variance)
         z = (vector - self.centre) / self.spread
         cost = 2.5 * np.log1p(z * z / 4).sum() - evidence  # Student priors give way to clear evidence
+        # Where a code dies away, the runs reward ever steeper tilts. But what falls on one side soars on the other,
+        # so an amplitude that lifts the standard deviation above the whole range of the results is penalised.
+        top, level = amplitude.argmax(), np.log(variance / (np.ptp(self.y) or 1) ** 2) / 2
+        excess = max(np.log(amplitude[top]) + min(level, -FREE_RISE), 0)
+        cost += fit.freedom / 2 * excess**2
         if not gradient:
             return cost, z
-        pull = (np.outer(fit.weights, fit.weights / variance) - fit.projector.T @ fit.projector) * matrix
+        scaled = fit.weights / variance * (1 + excess * (level < -FREE_RISE))
+        pull = (np.outer(fit.weights, scaled) - fit.projector.T @ fit.projector) * matrix
         on_nugget = kernel.nugget * pull.diagonal()
         totals = pull.sum(axis=1) + on_nugget
         pull[np.diag_indices_from(pull)] *= (1 + kernel.nugget) / 2  # every other entry stands for two
@@ -121,7 +129,8 @@ class KernelPosterior:
         if not self.plain:
             slopes[0] += np.vecdot(share, rough * ROUGH.slope(h))
             parts = np.vecdot(share, rough), np.vecdot(share, line), kernel.weights[3] * share.sum(axis=1)
-            slopes += [*(parts - kernel.weights[1:] * totals.sum() / 2), totals @ self.offsets]
+            on_tilts = totals @ self.offsets - fit.freedom * excess * self.offsets[top]
+            slopes += [*(parts - kernel.weights[1:] * totals.sum() / 2), on_tilts]
         return cost, 5 * z / (4 + z * z) / self.spread - np.hstack([*slopes, on_nugget.sum() / 2])
 
     def climb(self, name: str, start: Array, iterations: int = 100) -> tuple[float, Kernel]:

@@ -71,10 +71,10 @@ class Kernel:
         return cls(name, lengths, np.outer([1, 0, 0, 0], np.ones(len(lengths))), np.zeros((2, len(lengths))))
 
     def roughened(self, share: float) -> Kernel:
-        """A warier kernel: this share of the smooth part turns rough, long lengths shrink, and tilts flatten."""
+        """A warier kernel: this share of the smooth part turns rough, and long lengths shrink."""
         weights = self.weights + np.outer([-share, share, 0, 0], self.weights[0])
         lengths = 1 / (1 / self.lengths + 4 * share)
-        return replace(self, lengths=lengths, weights=weights, tilts=self.tilts * (1 - share / 2))
+        return replace(self, lengths=lengths, weights=weights)
 
     def amplitude(self, u: Array, first: int = 0) -> Array:
         """a(u), over the inputs from `first` on."""

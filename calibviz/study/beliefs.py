@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from calibviz.emulator import Emulator
-from calibviz.inference.diagnostics import Finding
+from calibviz.inference.diagnostics import Finding, emulator_error
 from calibviz.inference.likelihood import Likelihood, Measurements
 from calibviz.inference.particles import Particles, Target, weighted_sample
 from calibviz.inference.peaks import sample_posterior
@@ -64,11 +64,18 @@ class Beliefs:
         def sample() -> Particles:
             rng, target = record.rng("posterior"), Target(self.likelihood(model, record.measurements), [model])
             if not exact and record.ensemble > 1:
-                members = self.emulator().ensemble(record.ensemble, rng, target.likelihood.x, within(report, 0.1, 0.1))
-                target = Target(target.likelihood, *members)
+                target = self._wary(target, rng, within(report, 0.1, 0.1))
             return sample_posterior(target, 2048 if exact else 768, rng, within(report, 0.2, 0.8))
 
         return self._cached(("posterior", exact), (model, exact or record.ensemble, len(record.measurements)), sample)
+
+    def _wary(self, plug_in: Target, rng: np.random.Generator, report: Report) -> Target:
+        """The ensemble's target. Its doubt fades only as far as the plug-in posterior is free of emulator error."""
+        emulator, x, error = self.emulator(), plug_in.likelihood.x, 1.0
+        if emulator.training_.tested(x):
+            error = emulator_error(sample_posterior(plug_in, 192, rng, within(report, 0, 0.5)))
+        members = emulator.ensemble(self.record.ensemble, rng, x, within(report, 0.5, 0.5), error)
+        return Target(plug_in.likelihood, *members)
 
     def failures(self) -> list[Finding]:
         record, space = self.record, self.record.problem.inputs
