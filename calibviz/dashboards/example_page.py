@@ -44,6 +44,10 @@ class ExamplePage(Page):
         self._pickers = controls.row(self.example_picker, self.seed_box)
         super()._assemble()
 
+    def label_truth(self, real: bool) -> None:
+        """Real measurements have no truth, only a published estimate."""
+        self.truth_switch.description = "Show published estimate" if real else "Reveal the truth"
+
     def hide_truth(self, sliders: Iterable[Any], secret: Iterable[float]) -> None:
         """Move the truth's sliders to a secret value, and stop showing it."""
         for slider, value in zip(sliders, secret, strict=True):

@@ -94,7 +94,7 @@ class NextRun(ExamplePage):
         self.plane.options = [(f"{x} and {theta}", (i, j)) for (i, x), (j, theta) in pairs]
         self.plane.index = 0
         controls.set_visible(self.plane, len(self.plane.options) > 1)
-        self.truth_switch.description = "Reveal the truth" if example.data is None else "Show published estimate"
+        self.label_truth(example.data is not None)
 
     def refresh(self, save: bool = False) -> None:
         itinerary, plan, position, turn = self.itinerary, self.plan, self.player.position, self.your_turn.value

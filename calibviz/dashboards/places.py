@@ -1,4 +1,4 @@
-"""Points that a visitor picks, and how a sentence names them."""
+"""Points that a visitor picks."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,3 @@ def rounded(space: Space, point: ArrayLike) -> tuple[float, ...]:
     digits = 3 - np.floor(np.log10(np.ptp(space.ranges, axis=1))).astype(int)
     short = [round(float(value), int(n)) for value, n in zip(np.ravel(point), digits, strict=True)]
     return tuple(np.clip(short, *space.ranges.T).tolist())
-
-
-def named(space: Space, point: ArrayLike) -> str:
-    return ", ".join(f"{name} = {value:.3g}" for name, value in zip(space.names, np.ravel(point), strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 from calibviz import examples
 from calibviz.dashboards.jobs import report
 from calibviz.dashboards.places import rounded
-from calibviz.figures.design import Surface
+from calibviz.figures.surfaces import Surface
 from calibviz.inference.posterior import Posterior
 from calibviz.physical import CRITERIA, Design, Scorer
 from calibviz.problem import Array

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from calibviz.dashboards.places import named
 from calibviz.dashboards.planning import COMPARE, EXPERIMENT, PLACE, SEARCH, Bench, Plan, Points, as_points
 from calibviz.dashboards.text import counted
 from calibviz.figures import design, outcomes, theme
-from calibviz.figures.design import BEST, OPTIMUM, RANDOM, YOURS, Surface
+from calibviz.figures.design import BEST, OPTIMUM, RANDOM, YOURS
+from calibviz.figures.scenes import named
+from calibviz.figures.surfaces import Surface, criterion_surface, pair_surface
 from calibviz.physical import CRITERIA, Design
 from calibviz.problem import Space
 from calibviz.study import Study
@@ -38,7 +39,7 @@ def place(plan: Plan, bench: Bench, code: Bench) -> Iterator[Part]:
     (name,), points, problem = plan.criteria, plan.points, bench.problem
     curve, surface = len(problem.controls) == 1, bench.surface(name, points)
     marked = {OPTIMUM: np.array(bench.optimum(name, plan.size))} if plan.show_optimum else {}
-    figure = design.criterion_surface(
+    figure = criterion_surface(
         surface,
         points=marked | {YOURS: surface.chosen, BEST: surface.best[None]},
         exact=code.surface(name, points) if curve and not bench.exact else None,
@@ -58,7 +59,7 @@ def place(plan: Plan, bench: Bench, code: Bench) -> Iterator[Part]:
     yield _scoreboard(plan, bench, code)
     if curve:
         title = f"Click a pair of points: {name}"
-        figure = design.pair_surface(bench.scorer(name), bench.pairs(name), points=surface.chosen, title=title)
+        figure = pair_surface(bench.scorer(name), bench.pairs(name), points=surface.chosen, title=title)
         yield Part({"Two points": figure})
 
 
@@ -113,7 +114,7 @@ def search(plan: Plan, bench: Bench, code: Bench) -> Iterator[Part]:
         span = np.append(bench.surface(name, as_points(history[first].points[:first])).span, values)
     title = f"Where point {slot + 1} could go: {_label(surface, name)}"
     figures = {
-        "Search": design.criterion_surface(surface, points=marked, span=span, stacked=True, title=title),
+        "Search": criterion_surface(surface, points=marked, span=span, stacked=True, title=title),
         "Path": design.search_path(problem, found, step, baseline=bench.score(name, bench.standard(plan.size))),
     }
     words = _narrate(found, step, moved, problem.controls)
@@ -152,7 +153,7 @@ def compare(plan: Plan, bench: Bench, code: Bench) -> Iterator[Part]:
             YOURS: np.array([tried] if tried else []),
         }
         direction = "Maximise" if surface.criterion.maximize else "Minimise"
-        figure = design.criterion_surface(
+        figure = criterion_surface(
             surface,
             points=marked,
             exact=code.surface(name, others) if len(best) == 1 and not bench.exact else None,

@@ -90,7 +90,7 @@ class PriorToPosterior(ExamplePage):
         controls.set_visible(self.truth_box, self.show_truth and not self._real)
         controls.set_visible(self.secret_button, not self._real)
         controls.set_visible(self.runs, self.emulate.value)
-        self.truth_switch.description = "Show published estimate" if self._real else "Reveal the truth"
+        self.label_truth(self._real)
         now, earlier, reveal, runs = self.experiment, self._earlier, self.show_truth, self._runs
         if earlier is not None and replace(earlier, points=now.points) != now:
             earlier = self._earlier = None  # more has changed since than the measurements

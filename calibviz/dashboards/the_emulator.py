@@ -15,10 +15,11 @@ from calibviz.dashboards.chart import Chart, Click
 from calibviz.dashboards.emulation import BY_HAND, FITTED, TEXTBOOK, Emulation, Runs
 from calibviz.dashboards.example_page import ExamplePage
 from calibviz.dashboards.jobs import Job
-from calibviz.dashboards.places import named, rounded
+from calibviz.dashboards.places import rounded
 from calibviz.emulator import KERNELS, TRENDS
 from calibviz.figures import theme
 from calibviz.figures.emulator import Plane
+from calibviz.figures.scenes import named
 
 FEWEST_RUNS, MOST_RUNS = 3, 200
 Picture = tuple[dict[Chart, go.Figure], Emulation, Emulation | None]
@@ -100,7 +101,7 @@ class TheEmulator(ExamplePage):
         for j, slider in enumerate(self.through):
             controls.set_visible(slider, j != plane.control)
         real = self.example.data is not None
-        self.truth_switch.description = "Show published estimate" if real else "Reveal the truth"
+        self.label_truth(real)
         truth = (self.truth if self.show_truth else None, "Published estimate" if real else "Truth")
         self.run(lambda job: self._compute(job, now, earlier, plane, *truth), self._show, "Fitting")
 

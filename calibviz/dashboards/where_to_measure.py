@@ -16,7 +16,7 @@ from calibviz.dashboards.places import rounded
 from calibviz.dashboards.planning import COMPARE, EXPERIMENT, OPTIMIZER, PLACE, SEARCH, Bench, Plan, Point, Points
 from calibviz.dashboards.planning_views import SIDES, VIEWS, Part
 from calibviz.dashboards.player import Player
-from calibviz.figures.design import Surface
+from calibviz.figures.surfaces import Surface
 from calibviz.physical import CRITERIA, OPTIMIZERS
 
 MOST_POINTS = 12

@@ -1,7 +1,7 @@
-"""Where to measure: a criterion's surfaces, designs scored side by side, and the path of a search."""
+"""Designs scored side by side, and the path of a search."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import plotly.graph_objects as go
@@ -9,136 +9,20 @@ from numpy.typing import ArrayLike
 
 from calibviz.figures import marks, theme
 from calibviz.figures.densities import variable_axis
-from calibviz.figures.fits import control_pairs
-from calibviz.figures.theme import Spec, Style
-from calibviz.physical import CRITERIA, Criterion, Design, Scorer
-from calibviz.problem import Array, Problem
-from calibviz.problem.runtime import Report, silent
+from calibviz.figures.scales import value_axis
+from calibviz.figures.theme import Style
+from calibviz.physical import Criterion, Design
+from calibviz.problem import Problem
 
 YOURS = replace(theme.MEASUREMENTS, name="Yours", width=2.5)
 OPTIMUM = replace(theme.CRITERION, name="Optimum", size=12)
 RANDOM = replace(theme.PRIOR, name="Random", symbol="triangle-down")
 BEST = replace(theme.CHOICE, name="Best next")
-_CURVE_SIZE, _MAP_SIZE, _SLICE_SIZE = 81, 17, 13  # odd, to hold the centre of each control
 
 
 def naive(problem: Problem) -> Style:
     """The style and name of `problem.standard_design`."""
     return replace(theme.BASELINE, name="Equal spacing" if len(problem.controls) == 1 else "Latin hypercube", size=11)
-
-
-@dataclass(frozen=True, eq=False)
-class Surface:
-    """The value of the `chosen` points together with one more, wherever that one goes.
-
-    `candidates` is (panels, ..., d) and `values` (panels, ...): a curve for one control, else a map for each of
-    `control_pairs`, with the other controls held.
-    """
-
-    problem: Problem
-    criterion: Criterion
-    chosen: Array
-    candidates: Array
-    values: Array
-
-    @classmethod
-    def of(
-        cls, scorer: Scorer, chosen: ArrayLike = (), through: ArrayLike | None = None, report: Report = silent
-    ) -> "Surface":
-        """Slices pass `through` a point, by default a good one. Where F is singular, `linear` stands in."""
-        problem, space = scorer.problem, scorer.problem.controls
-        chosen = space.inside(chosen, "chosen") if np.size(chosen) else np.empty((0, len(space)))
-        known = len(np.unique(np.vstack([chosen, scorer.simulator.likelihood.x]), axis=0))
-        if scorer.criterion.singular is not None and known + 1 < len(problem.parameters):
-            scorer = Scorer(CRITERIA["linear"], scorer.simulator)
-        if len(space) == 1:
-            candidates = space[0].grid(_CURVE_SIZE).reshape(1, -1, 1)
-        else:
-            if through is None and len(space) > 2:
-                pool = space.quantile(
-                    np.unique(np.random.default_rng(0).choice([0, 0.5, 1], (200, len(space))), axis=0)
-                )
-                through = pool[_best(scorer.criterion, scorer.next_point(pool, chosen))]
-            size, pairs = _MAP_SIZE if len(space) == 2 else _SLICE_SIZE, control_pairs(problem)
-            held = space.ranges[:, 0] if through is None else space.inside(through, "through")[0]
-            candidates = np.tile(held, (len(pairs), size, size, 1))
-            for panel, (i, j) in zip(candidates, pairs, strict=True):
-                panel[..., i], panel[..., j] = np.meshgrid(space[i].grid(size), space[j].grid(size))
-        values = scorer.next_point(candidates.reshape(-1, len(space)), chosen, report)
-        return cls(problem, scorer.criterion, chosen, candidates, values.reshape(candidates.shape[:-1]))
-
-    @property
-    def best(self) -> Array:
-        return self.candidates[_best(self.criterion, self.values)]
-
-    @property
-    def span(self) -> Array:
-        """The least and greatest values worth drawing."""
-        _, limits, log = _scaled(self.criterion, self.values)
-        return 10**limits if log else limits
-
-    def columns(self, panel: int) -> list[int]:
-        """The controls on a panel's axes."""
-        return list(pairs[panel]) if (pairs := control_pairs(self.problem)) else [0]
-
-    def point(self, panel: int, x: float, y: float) -> Array:
-        """The point at a place on a panel."""
-        point, columns = self.candidates[panel].reshape(-1, self.chosen.shape[1])[0].copy(), self.columns(panel)
-        point[columns] = [x, y][: len(columns)]
-        return point
-
-
-def criterion_surface(
-    surface: Surface,
-    *,
-    points: Mapping[Style, Array] | None = None,
-    exact: Surface | None = None,
-    earlier: Surface | None = None,
-    span: ArrayLike | None = None,
-    stacked: bool = False,
-    title: str = "",
-) -> go.Figure:
-    """A curve for one control, and maps for more, on which brighter is better.
-
-    `points` (n, d) are marked in their styles: by default, the chosen points and the best next one. Behind a curve
-    go the surface on the true code and, faintly, an `earlier` one. An axis that spans the values `span` holds still.
-    """
-    problem, criterion = surface.problem, surface.criterion
-    points = {YOURS: surface.chosen, BEST: surface.best[None]} if points is None else points
-    points = {style: rows for style, rows in points.items() if len(rows)}
-    title = title or f"{criterion.name} with one more point"
-    axes = [variable_axis(problem, control) for control in problem.controls]
-    if len(axes) == 1:
-        return _curve(surface, points, exact, earlier, span, title)
-    traces, panels, notes, small = [], [], [], {"font": {"size": 12, "color": theme.MUTED}, "yshift": 7}
-    for panel, (i, j) in enumerate(control_pairs(problem)):
-        on, grid = theme.on_panel(panel), surface.candidates[panel]
-        look = _heat(criterion, surface.values, panel) | {"showscale": not panel} | on
-        traces.append(theme.CRITERION.heatmap(grid[0, :, i], grid[:, 0, j], **look))
-        traces += [
-            _on_map(style, rows[:, i], rows[:, j]) | _replicates(problem, rows) | on for style, rows in points.items()
-        ]
-        panels.append((axes[i], axes[j]))
-        held = [f"{name} = {grid[0, 0, k]:.3g}" for k, name in enumerate(problem.controls.names) if k not in (i, j)]
-        notes += [marks.panel_title(f"slice at {', '.join(held)}", panel) | small] * bool(held)
-    layout: Spec = {"annotations": notes, "margin": {"t": 56 if notes else 40}}
-    return theme.figure(traces, title=title, panels=panels, columns=1 if stacked else None, **layout)
-
-
-def pair_surface(scorer: Scorer, values: Array, *, points: Array | None = None, title: str = "") -> go.Figure:
-    """For one control, `values = scorer.pairs(grid)` on an even grid of it, with the best pair and two `points`."""
-    problem, criterion, control = scorer.problem, scorer.criterion, scorer.problem.controls[0]
-    grid = control.grid(len(values))
-    best = grid[list(_best(criterion, values))]
-    traces = [theme.CRITERION.heatmap(grid, grid, **_heat(criterion, values[None], 0))]
-    for style, pair in [(replace(BEST, name="Best pair"), best), (YOURS, points)]:
-        if pair is not None and len(pair) == 2:
-            traces.append(_on_map(style, np.ravel(pair), np.ravel(pair)[::-1]))
-    x, y = (
-        theme.merged(variable_axis(problem, control), theme.axis(f"{which} {problem.label(control.name)}"))
-        for which in ("first", "second")
-    )
-    return theme.figure(traces, title=title or f"{criterion.name} of every two-point design", x=x, y=y)
 
 
 def design_scores(
@@ -151,7 +35,7 @@ def design_scores(
     """A column for each design, or for a swarm of them. `exact` holds the same designs' scores on the true code."""
     columns, shift = list(scores), 0.2 if exact else 0
     every = np.concatenate([np.ravel(values) for values in [*scores.values(), *(exact or {}).values()]])
-    axis, traces = _value_axis(criterion, every, margin=0.2), []
+    axis, traces = value_axis(criterion, every, margin=0.2), []
     for table, offset in [(scores, -shift), (exact or {}, shift)]:
         for style, given in table.items():
             values, x = np.ravel(given), columns.index(style) + offset
@@ -193,7 +77,7 @@ def search_path(
     across = theme.axis("step", (-0.02 * len(history), 1.03 * len(history)), tickformat="d")
     across |= {"dtick": 1} if len(history) < 10 else {}
     upper = across | {"title": {"text": ""}, "showticklabels": False}
-    panels = [(upper, _value_axis(criterion, spanned))]
+    panels = [(upper, value_axis(criterion, spanned))]
     for j, control in enumerate(problem.controls):
         trail = dots | {"name": "Points", "opacity": 1, "line": {"width": 1.5, "shape": "hv"}, "cliponaxis": False}
         traces.append(marks.bundle(YOURS, steps[:step], places[:, :step, j], **trail, **theme.on_panel(j + 1)))
@@ -201,93 +85,3 @@ def search_path(
         panels.append((across if control is problem.controls[-1] else upper, variable_axis(problem, control, padded)))
     title = "The score and the points, step by step"
     return theme.figure(traces, title=title, panels=panels, columns=1, shapes=shapes, grid={"ygap": 0.12})
-
-
-def _best(criterion: Criterion, values: Array) -> tuple[np.intp, ...]:
-    return np.unravel_index(np.nanargmax(values if criterion.maximize else -values), values.shape)
-
-
-def _scaled(criterion: Criterion, values: Array, robust: bool = True) -> tuple[Array, Array, bool]:
-    """The values as drawn, their limits, and whether they are logarithms, as suits a variance.
-
-    Nearly singular designs can be worse by any amount, so `robust` limits leave them out.
-    """
-    finite = values[np.isfinite(values)]
-    log = bool(not criterion.maximize and len(finite) and finite.min() > 0)
-    drawn = np.where(np.isfinite(values), np.log10(values) if log else values, np.nan)
-    low, high = (np.nanmin(drawn), np.nanmax(drawn)) if len(finite) else (0, 1)
-    if robust and len(finite):
-        first, last = np.nanquantile(drawn, [0.2, 0.8])
-        if criterion.maximize:
-            low = max(low, high - 3 * (high - first))
-        else:
-            high = min(high, low + 3 * (last - low))
-    return drawn, np.array([low, max(high, low + 1e-6 * max(abs(low), 1))]), log
-
-
-def _value_axis(criterion: Criterion, values: Array, margin: float = 0.08) -> Spec:
-    _, limits, log = _scaled(criterion, values, robust=False)
-    limits = limits + margin * np.ptp(limits) * np.array([-0.6, 1])
-    if log:
-        return theme.axis(criterion.name, 10**limits, log=True, tickvals=_log_ticks(*limits), tickformat=".4~g")
-    return theme.axis(criterion.name, limits, nticks=6)
-
-
-def _log_ticks(low: float, high: float) -> list[float]:
-    """A few round numbers between two logarithms: plotly's own ticks overlap on a short axis."""
-    digits = int(np.clip(1.8 - np.log10(high - low), 1, 4))
-    return sorted({float(f"{tick:.{digits}g}") for tick in np.logspace(low, high, 9)[1::2]})
-
-
-def _heat(criterion: Criterion, values: Array, panel: int) -> Spec:
-    """The keywords of one panel's heatmap, on a scale that all the panels share."""
-    drawn, (low, high), log = _scaled(criterion, values)
-    z = np.nan_to_num(drawn[panel], nan=low if criterion.maximize else high).clip(low, high)
-    bar: Spec = {"exponentformat": "power", "ypad": 0}
-    if log:
-        ticks = _log_ticks(low, high)
-        bar |= {"tickvals": np.log10(ticks).tolist(), "ticktext": [f"{tick:g}" for tick in ticks]}
-    hover = {"customdata": values[panel], "hovertemplate": "%{customdata:.3g} at (%{x:.3g}, %{y:.3g})<extra></extra>"}
-    colors = {"colorscale": theme.SEQUENTIAL, "reversescale": not criterion.maximize, "zmin": low, "zmax": high}
-    return {"z": z.astype(np.float32), "showscale": True, "colorbar": bar, **colors, **hover}
-
-
-def _on_map(style: Style, x: Array, y: Array) -> Spec:
-    return style.points(x, y, marker={"size": style.size + 3, "line": {"width": 1.5}})
-
-
-def _replicates(problem: Problem, rows: Array) -> Spec:
-    """Labels for points that hide one another."""
-    unit = problem.controls.to_unit(rows)
-    first = (np.abs(unit[:, None] - unit).max(axis=2) < 0.015).argmax(axis=1)
-    text = [f"×{count}" if count > 1 else "" for count in np.bincount(first[first], minlength=len(rows))]
-    inwards = [f"{'bottom' if len(u) > 1 and u[1] > 0.5 else 'top'} {'left' if u[0] > 0.5 else 'right'}" for u in unit]
-    font = {"size": 13, "weight": 600, "shadow": "auto"}
-    return {"mode": "markers+text", "text": text, "textposition": inwards, "textfont": font} if any(text) else {}
-
-
-def _curve(
-    surface: Surface,
-    points: Mapping[Style, Array],
-    exact: Surface | None,
-    earlier: Surface | None,
-    span: ArrayLike | None,
-    title: str,
-) -> go.Figure:
-    problem, criterion, x = surface.problem, surface.criterion, surface.candidates.ravel()
-    layers: Sequence[tuple[Style, Surface | None, Spec]] = [
-        (theme.CRITERION, earlier, {"name": "Before", "opacity": 0.25, "line": {"width": 1.5}}),
-        (theme.EXACT, exact, {"name": "On the true code"}),
-        (theme.CRITERION, surface, {"showlegend": exact is not None, "name": "Emulator" if exact else "Criterion"}),
-    ]
-    shown = [(style, each, look) for style, each, look in layers if each and each.criterion is criterion]
-    traces = [style.line(x, each.values[0], **look) for style, each, look in shown]
-    span = [each.span for _, each, _ in shown] if span is None else span
-    axis, shapes = _value_axis(criterion, np.ravel(span)), []
-    floor = 10 ** axis["range"][0] if axis["type"] == "log" else axis["range"][0]
-    for style, rows in points.items():
-        on_curve = style.symbol == BEST.symbol  # a star is the one more point; the rest stand on the axis
-        y = np.interp(rows[:, 0], x, surface.values[0]) if on_curve else np.full(len(rows), floor)
-        traces.append(style.points(rows[:, 0], y, marker={"size": style.size + 2}, **_replicates(problem, rows)))
-        shapes += [style.vertical(at, line={"width": 1}, opacity=0.6) for at in np.unique(rows)]
-    return theme.figure(traces, title=title, x=variable_axis(problem, problem.controls[0]), y=axis, shapes=shapes)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from calibviz.emulator import Process
 from calibviz.inference.posterior import Posterior
-from calibviz.problem import Array, Problem
+from calibviz.problem import Array, Problem, Space
 from calibviz.problem.problem import NOISE
 from calibviz.study import Study
 from calibviz.study.replay import Replay
@@ -140,8 +141,8 @@ class Scene:
         """What just happened, in numbers."""
         now, scores, pick, run = self.now, self.scores, self.pick, len(self.now.runs)
         what = "distance to the exact posterior" if self.backdrop.goal.posterior.exact else "estimated distance"
-        theta = named(self.problem.parameters.names, pick.theta)
-        x = named(self.problem.controls.names, scores.x[pick.point])
+        theta = named(self.problem.parameters, pick.theta)
+        x = named(self.problem.controls, scores.x[pick.point])
         if self.beat == 3:
             words = f"The budget is spent. Since run {len(self.snapshots[0].runs)}, the {what} has gone from "
             words += f"{brief(self.snapshots[0].distance)} to {brief(now.distance)}."
@@ -160,7 +161,7 @@ class Scene:
             return f"With {theta} fixed, one choice is left. Your turn: click the measured point to run the code at."
         if self.own and self.outcomes:
             best, (yours, its) = scores.best, self.outcomes
-            its_run = named(self.problem.inputs.names, np.append(scores.x[best.point], best.theta))
+            its_run = named(self.problem.inputs, np.append(scores.x[best.point], best.theta))
             verdict = (
                 "A draw."
                 if abs(yours - its) < 0.05 * max(yours, its) + 0.002
@@ -192,8 +193,9 @@ def brief(distance: float) -> str:
     return "under 0.001" if distance < 0.001 else f"{distance:.{2 if distance > 0.095 else 3}f}"
 
 
-def named(names: Sequence[str], values: Array) -> str:
-    return ", ".join(f"{name}\u00a0=\u00a0{value:.3g}" for name, value in zip(names, values, strict=True))
+def named(space: Space, point: ArrayLike) -> str:
+    pairs = zip(space.names, np.ravel(point), strict=True)
+    return ", ".join(f"{name}\u00a0=\u00a0{value:.3g}" for name, value in pairs)
 
 
 def _mesh(first: Array, second: Array) -> Array:

@@ -57,7 +57,8 @@ def findings(particles: Particles, draws: Array, mode: Array, error: float) -> I
         yield Finding(
             "emulator",
             f"The emulator's error still dominates: it expects a distance of about {error:.2f} (out of 1) to the "
-            "exact posterior. The intervals allow for that error; more runs, from refine() or ask(), sharpen them.",
+            "exact posterior. The intervals allow for as much of it as the runs reveal, so take them as provisional. "
+            "Make more runs, with refine() or ask().",
         )
 
 
