@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from browsing import eventually
 from scipy import stats
 from walking import assert_valid, random_walk, settled, trace
 
@@ -98,3 +99,15 @@ def test_in_a_browser(open_page):
     added = tab.traces("Places")[1]
     assert (added["x"][-1], added["y"][-1]) == pytest.approx((0.3, 0.9), abs=0.02)
     tab.assert_fits()
+
+
+def test_chart_text_grows_on_a_projector(open_page):
+    tab = open_page("prior", "line")
+
+    def tick_size():
+        return tab.page.locator(".xtick text").first.evaluate("el => parseFloat(getComputedStyle(el).fontSize)")
+
+    small = tick_size()
+    tab.page.set_viewport_size({"width": 1920, "height": 1080})
+    eventually(lambda: tick_size() > 1.2 * small, "larger text")
+    tab.wait_idle().assert_fits()

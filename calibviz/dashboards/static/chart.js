@@ -13,6 +13,16 @@ function darken(dark) {
     typeof value === "string" ? (solid.get(value) ?? value.replace(/^rgba\((\d+,\d+,\d+),/, swap)) : value;
 }
 
+// Multiplies the size of all text, and the room that is kept for it.
+function enlarge(spec, zoom) {
+  for (const [key, value] of Object.entries(spec)) {
+    if (typeof value !== "object" || !value) continue;
+    if (key.endsWith("font") && value.size) value.size *= zoom;
+    else if (key === "margin" || key === "gap_pixels") for (const side in value) value[side] *= zoom;
+    else enlarge(value, zoom);
+  }
+}
+
 // Turns the room that labels need between panels, in pixels, into the shares that plotly wants.
 function spacePanels({ grid, meta }, width, height) {
   if (!grid || !meta?.gap_pixels) return;
@@ -160,6 +170,8 @@ async function render({ model, el }) {
         }
         if (!json || !width || !height) continue;
         const { data, layout } = JSON.parse(json, dark ? darken(assets.dark) : undefined);
+        const zoom = Number(getComputedStyle(el).getPropertyValue("--chart-text"));
+        if (zoom) enlarge({ data, layout }, zoom);
         spacePanels(layout, width, height);
         fitTitle(layout, width);
         await Plotly.react(plot, data, { dragmode: false, ...layout, width, height }, CONFIG);
