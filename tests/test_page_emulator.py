@@ -151,7 +151,7 @@ def test_in_a_browser(open_page):
     tab.chart("Slice").focus()
     tab.page.keyboard.press("ArrowRight")
     tab.page.keyboard.press("Enter")
-    assert "With the run at x = 0.525, θ = 12" in " ".join(tab.wait_idle().sentence.split())
+    assert "With the run at x\u00a0=\u00a00.525, θ\u00a0=\u00a012" in tab.wait_idle().sentence
     assert tab.control("Lengths ℓ").locator("select").input_value() == FITTED  # the fit moved the sliders, not a hand
 
     checks = tab.draws("Leave-one-out"), tab.draws("Posterior")
