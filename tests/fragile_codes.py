@@ -18,3 +18,10 @@ def kills_its_worker(x, theta):
         time.sleep(1.5)  # as a real run would, so that earlier results have left the worker
         os._exit(1)
     return rate(x, theta)
+
+
+def dies_once(marker, code, x, theta):
+    if not marker.exists():
+        marker.touch()
+        os._exit(1)
+    return code(x, theta)

@@ -1,6 +1,10 @@
+import gc
 import multiprocessing
 import threading
+import time
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import dask
 import fragile_codes
@@ -10,6 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import calibviz as cv
+from calibviz.study.execution import submit
 
 ENZYME = cv.examples.enzyme
 
@@ -27,10 +32,8 @@ def finished(executor):
     return study.runs
 
 
-def race(executor):
-    table = cv.compare(
-        cv.examples.twin_peaks, "misfit", seeds=2, checkpoints=[2], ensemble=1, executor=executor, progress=False
-    )
+def race(executor, example=cv.examples.twin_peaks):
+    table = cv.compare(example, "misfit", seeds=2, checkpoints=[2], ensemble=1, executor=executor, progress=False)
     return table.drop(columns="seconds")
 
 
@@ -59,24 +62,59 @@ def test_eight_workers_get_eight_runs_at_once():
     assert (study.runs["status"] == "done").sum() == 24
 
 
-def test_dask_with_a_worker_that_dies():
+@pytest.fixture
+def client():
+    settings = {
+        "distributed.scheduler.allowed-failures": 1,
+        # By default a cluster gives up for good on a worker that happens to be restarting 15 s after an earlier death.
+        "distributed.deploy.lost-worker-timeout": "1h",
+    }
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        dask.config.set(settings),
         LocalCluster(n_workers=1, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **options) as cluster,
         Client(cluster) as client,
     ):
-        pd.testing.assert_frame_equal(race(client.get_executor()), race(None))
-        study = start(fragile_codes.kills_its_worker, executor=client.get_executor())
         (watchdog := threading.Timer(180, client.close)).start()  # a hang must fail, not wait for ever
-        try:
-            study.explore(10)
-        finally:
-            watchdog.cancel()
+        yield client
+        watchdog.cancel()
+
+
+def test_dask_with_a_worker_that_dies(client):
+    study = start(fragile_codes.kills_its_worker, executor=client.get_executor())
+    study.explore(10)
     deadly = study.runs["Vm"] > 280
     assert deadly.sum() == 1
     assert study.runs["reason"][deadly].str.contains("KilledWorker").all()
     assert set(study.runs["reason"][~deadly]) == {""}
+
+
+def test_a_comparison_survives_the_death_of_a_dask_worker(client, tmp_path):
+    marker, example = tmp_path / "died", cv.examples.twin_peaks
+    code = partial(fragile_codes.dies_once, marker, example.problem.code)
+    fragile = replace(example, problem=example.problem.replace(code=code))
+    pd.testing.assert_frame_equal(race(client.get_executor(), fragile), race(None))
+    assert marker.exists()
+
+
+def test_dask_holds_no_finished_run(client):
+    study = start(fragile_codes.rate, executor=client.get_executor())
+    gc.disable()  # a collection would release them by luck
+    try:
+        study.explore(6)
+        deadline = time.monotonic() + 60
+        while client.who_has() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not client.who_has()
+    finally:
+        gc.enable()
+
+
+def test_a_closed_dask_client_is_no_failure_of_the_run(client):
+    waiting = submit(client.get_executor(workers="nobody"), int)
+    client.close()
+    with pytest.raises(BrokenExecutor):
+        waiting.result(60)
 
 
 def test_a_broken_process_pool_loses_no_run():

@@ -48,8 +48,9 @@ def submit(executor: Any, call: Callable[[], Result]) -> Future[Result]:
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(task.result())
-            except BaseException as error:
-                future.set_exception(error)
+            except BaseException as error:  # a closed client cancels its tasks, which is no fault of theirs
+                future.set_exception(BrokenExecutor(str(error)) if task.cancelled() else error)
+        task.release()  # or Dask would make a finished run again whenever the worker that holds it dies
 
     future.add_done_callback(lambda _: future.cancelled() and task.cancel())
     task.add_done_callback(relay)
@@ -77,8 +78,8 @@ class Runner:
                     report(made / len(indices))
         except BrokenExecutor as error:
             raise BrokenExecutor(
-                "A worker died and the executor with it. Finished runs are kept and the others are queued: set "
-                "study.executor to a new one and go on. If one run kills its worker, tell() NaN for it."
+                "The executor was closed, or died with a worker. Finished runs are kept and the others are queued: "
+                "set study.executor to a new one and go on. If one run kills its worker, tell() NaN for it."
             ) from error
         except WrongShapeError:
             self._take_back()
