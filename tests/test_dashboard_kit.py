@@ -65,6 +65,24 @@ def test_cancel_ends_a_job_through_the_studys_progress_and_keeps_what_was_publis
     assert not settled(page).status.interrupted
 
 
+def test_an_early_part_leaves_the_page_out_of_date_and_a_cancelled_job_shows_no_more(page):
+    reached, release, shown = threading.Event(), threading.Event(), []
+
+    def in_parts(job):
+        for part in ("first", "second"):
+            with job.showing():
+                shown.append(part)
+            reached.set()
+            release.wait(PATIENCE)
+
+    page.run(in_parts, shown.append)
+    assert reached.wait(PATIENCE)
+    page.status.cancel_button.click()
+    release.set()
+    assert page.wait(PATIENCE)
+    assert shown == ["first"] and "cv-stale" in page.widget._dom_classes
+
+
 def test_an_error_is_put_in_words_until_a_job_succeeds(page):
     page.work.value = "broken"
     page.wait()

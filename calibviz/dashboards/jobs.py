@@ -46,10 +46,16 @@ class Job:
                 self._jobs.listener.progressed(fraction, text)
             self._reported = time.monotonic()
 
-    def publish(self, result: Any) -> None:
-        """Show a partial result now, through the job's `show`."""
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        """For changing a part of the page early. The page as a whole still counts as out of date."""
         with self._jobs.exclusive():
             self.check()
+            yield
+
+    def publish(self, result: Any) -> None:
+        """Show a partial result now, through the job's `show`."""
+        with self.showing():
             self.show(result)
             self._jobs.listener.published()
 

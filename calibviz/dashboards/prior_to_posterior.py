@@ -16,6 +16,7 @@ from calibviz.dashboards.experiment import BETA_PRIORS, OWN, Experiment, Point
 from calibviz.dashboards.jobs import Job
 from calibviz.figures import densities, fits
 from calibviz.inference.posterior import Posterior
+from calibviz.study import Study
 
 MOST_POINTS = 200
 
@@ -155,45 +156,41 @@ likelihood becomes $N\big(Y;\ \mu(X, \theta),\ \sigma^2 I + S(\theta)\big)$.</p>
 
     def _compute(
         self, job: Job, now: Experiment, earlier: Experiment | None, reveal: bool, runs: int
-    ) -> tuple[dict[Chart, go.Figure], str, Any]:
+    ) -> tuple[str, Study]:
+        def send(chart: Chart, figure: go.Figure) -> None:
+            with job.showing():  # at once, so that the browser draws this chart while the next is computed
+                chart.figure = figure
+
         example, (x, y) = examples.get(now.name), now.measurements()
         posterior = self._posterior(now)
-        likelihood = self._posterior(now.with_flat_prior()) if len(y) else None
-        before = None if earlier is None else self._posterior(earlier)
         emulated = self._posterior(replace(now, runs=runs)) if runs else None
-        job.check()
         truth: dict[str, Any] = {
             "truth": now.truth if reveal else None,
             "truth_name": "Truth" if example.data is None else "Published estimate",
         }
+        exact, title = posterior if emulated else None, "Close-up, with the 95% set shaded"
+        send(self.close_up, densities.prior_posterior(emulated or posterior, exact=exact, title=title, **truth))
+
+        likelihood = self._posterior(now.with_flat_prior()) if len(y) else None
+        before = None if earlier is None else self._posterior(earlier)
         ranges = example.problem.parameters.ranges
-        figures = {
-            self.bayes: densities.bayes_rule(
-                posterior, likelihood, emulated=emulated, earlier=before, limits=ranges, **truth
-            ),
-            self.close_up: densities.prior_posterior(
-                emulated or posterior,
-                exact=posterior if emulated else None,
-                title="Close-up, with the 95% set shaded",
-                **truth,
-            ),
-        }
+        rule = densities.bayes_rule(posterior, likelihood, emulated=emulated, earlier=before, limits=ranges, **truth)
+        send(self.bayes, rule)
+
         if x.shape[1] == 1:
             limits = fits.output_limits(example.problem, y)
             title = "Click to measure" if example.data is None else "Click to remove or invent a measurement"
-            figures[self.fit] = fits.fit(posterior, curves=16, limits=limits, title=title, **truth)
+            send(self.fit, fits.fit(posterior, curves=16, limits=limits, title=title, **truth))
         else:
-            figures[self.places] = fits.measured_points(now.problem, x, title="Click to measure")
-            figures[self.parity] = fits.fit(posterior, title="The fit")
+            send(self.places, fits.measured_points(now.problem, x, title="Click to measure"))
+            send(self.parity, fits.fit(posterior, title="The fit"))
         words = _describe(now, posterior, before)
         if emulated is not None:
             words += f" With {runs} runs, the emulator misplaces {emulated.distance(posterior):.0%} of the mass."
-        return figures, words, replace(now, runs=runs).study()
+        return words, replace(now, runs=runs).study()
 
-    def _show(self, result: tuple[dict[Chart, go.Figure], str, Any]) -> None:
-        figures, words, self.study = result
-        for chart, figure in figures.items():
-            chart.figure = figure
+    def _show(self, result: tuple[str, Study]) -> None:
+        words, self.study = result
         self.say(words)
 
 
