@@ -14,7 +14,7 @@ import emcee
 import numpy as np
 
 from calibviz.inference.mixture import Mixture
-from calibviz.inference.particles import Particles, Start, Target, differential_steps, effective_size, resample
+from calibviz.inference.particles import Particles, Start, differential_steps, effective_size, resample
 from calibviz.problem import Array
 from calibviz.problem.runtime import Report
 
@@ -55,7 +55,7 @@ class JumpMove(emcee.moves.Move):
         target, values = self.particles.target, np.empty((len(rows), 2))
         for m in np.unique(rows[:, -1]).astype(int):
             unit = rows[mine := rows[:, -1] == m, :-1]
-            own = Target(target.likelihood, [target.models[m]]).log_densities(unit)[0] - self.particles.log_evidence[m]
+            own = target.member(m).log_densities(unit)[0] - self.particles.log_evidence[m]
             values[mine, 0] = own + np.log(target.shares[m])
             values[mine, 1] = own - self.sources[m].log_density(unit)
         return values

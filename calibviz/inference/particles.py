@@ -27,6 +27,11 @@ class Target:
     likelihood: Likelihood
     models: Sequence[Model]
     shares: Array = field(default_factory=lambda: np.ones(1))  # of each model in the average
+    powers: Array = field(default_factory=lambda: np.ones(1))  # of each model's likelihood; below 1 they flatten it
+
+    def member(self, m: int) -> Target:
+        """The posterior of one model alone."""
+        return Target(self.likelihood, [self.models[m]], powers=np.broadcast_to(self.powers, len(self.models))[[m]])
 
     def pool(self, log_densities: Array, log_evidence: Array) -> Array:
         """The log of the average of the models' normalised densities."""
@@ -38,7 +43,7 @@ class Target:
         values = np.tile(space.unit_log_density(unit), (len(self.models), 1))
         if (inside := np.isfinite(values[0])).any():
             phi = space.from_unit(unit[inside])
-            values[:, inside] += [self.likelihood.log(model, phi) for model in self.models]
+            values[:, inside] += self.powers[:, None] * [self.likelihood.log(model, phi) for model in self.models]
         return values
 
 

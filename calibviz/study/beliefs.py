@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from calibviz.emulator import Emulator
+from calibviz.emulator.estimator import DOUBT_RUNS
 from calibviz.inference.diagnostics import Finding, emulator_error
 from calibviz.inference.likelihood import Likelihood, Measurements
 from calibviz.inference.particles import Particles, Target, weighted_sample
@@ -72,10 +73,13 @@ class Beliefs:
     def _wary(self, plug_in: Target, rng: np.random.Generator, report: Report) -> Target:
         """The ensemble's target. Its doubt fades only as far as the plug-in posterior is free of emulator error."""
         emulator, x, error = self.emulator(), plug_in.likelihood.x, 1.0
-        if emulator.training_.tested(x):
+        if tested := emulator.training_.tested(x):
             error = emulator_error(sample_posterior(plug_in, 192, rng, within(report, 0, 0.5)))
-        members = emulator.ensemble(self.record.ensemble, rng, x, within(report, 0.5, 0.5), error)
-        return Target(plug_in.likelihood, *members)
+        members, shares = emulator.ensemble(self.record.ensemble, rng, x, within(report, 0.5, 0.5), error)
+        # Runs at measured points pull an unsure emulator's posterior towards themselves, because log det W dips
+        # there, and a larger variance only deepens the dips. So the warier a member, the flatter its likelihood.
+        rarity = 1 - np.cumsum(shares) + shares / 2
+        return Target(plug_in.likelihood, members, shares, rarity ** (error / 2 * tested / (tested + DOUBT_RUNS)))
 
     def failures(self) -> list[Finding]:
         record, space = self.record, self.record.problem.inputs
