@@ -11,13 +11,15 @@ from sklearn.base import clone
 
 from calibviz.emulator import Emulator
 from calibviz.emulator.estimator import DOUBT_RUNS
-from calibviz.inference.diagnostics import Finding, emulator_error
+from calibviz.inference.diagnostics import DOMINANT, Finding, emulator_error
 from calibviz.inference.likelihood import Likelihood, Measurements
 from calibviz.inference.particles import Particles, Target, weighted_sample
 from calibviz.inference.peaks import sample_posterior
 from calibviz.problem import Model
 from calibviz.problem.runtime import Report, one_thread, silent, within
 from calibviz.study.record import FAILED, Record
+
+FLATTENING = 0.7  # at the largest error, the wariest of eight likelihoods is raised to the power 0.06
 
 
 class Beliefs:
@@ -79,7 +81,8 @@ class Beliefs:
         # Runs at measured points pull an unsure emulator's posterior towards themselves, because log det W dips
         # there, and a larger variance only deepens the dips. So the warier a member, the flatter its likelihood.
         rarity = 1 - np.cumsum(shares) + shares / 2
-        return Target(plug_in.likelihood, members, shares, rarity ** (error / 2 * tested / (tested + DOUBT_RUNS)))
+        flattening = FLATTENING * max(error - DOMINANT, 0) * tested / (tested + DOUBT_RUNS)
+        return Target(plug_in.likelihood, members, shares, rarity**flattening)
 
     def failures(self) -> list[Finding]:
         record, space = self.record, self.record.problem.inputs
