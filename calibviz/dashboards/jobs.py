@@ -41,8 +41,7 @@ class Job:
     def progress(self, fraction: float | None = None, text: str | None = None) -> None:
         self.check()
         if fraction is None or time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
-            with self._jobs.exclusive():
-                self.check()
+            with self.showing():
                 self._jobs.listener.progressed(fraction, text)
             self._reported = time.monotonic()
 
